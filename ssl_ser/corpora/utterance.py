@@ -1,0 +1,39 @@
+"""The record that every corpus ends in."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Utterance:
+    """A file, or a span of one in seconds, with whatever is known about it."""
+
+    path: str
+    corpus: str
+    origin: str = ""  # the manifest or folder that listed it, or a known corpus's name
+    speaker: str | None = None
+    label: str | None = None
+    votes: Mapping[str, float] = field(default_factory=dict)
+    targets: Mapping[str, str] = field(default_factory=dict)  # further columns; a missing value has no key
+    split: str | None = None
+    start: float | None = None
+    end: float | None = None
+
+    def column(self, name: str) -> str | None:
+        return getattr(self, name) if name in ("corpus", "speaker", "label") else self.targets.get(name)
+
+    def __str__(self) -> str:
+        if self.start is None and self.end is None:
+            return self.path
+        return f"{self.path} [{self.start or 0:g} s to {'the end' if self.end is None else f'{self.end:g} s'}]"
+
+
+def parse_number(text: str) -> float | None:
+    """Read a finite number with a decimal point or comma; None if the text is anything else."""
+    text = text.replace("\N{MINUS SIGN}", "-")
+    number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+    return number if math.isfinite(number) else None
