@@ -1,0 +1,1 @@
+"""Utterances to batches: audio reading, splits, packing, sampling, the feature cache and the DataModule."""

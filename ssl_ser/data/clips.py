@@ -1,0 +1,81 @@
+"""Utterances whose audio has been read once: its length and content are known, and it is known to decode."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from ssl_ser.corpora.utterance import Utterance
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, read_audio
+from ssl_ser.data.store import TensorStore, digest
+from ssl_ser.errors import InputError, some
+from ssl_ser.progress import progress_bar
+
+MAX_SECONDS = 30  # attention grows with the square of a clip's length
+_CHUNK = 512
+_UTTERANCE_FIELDS = [field.name for field in fields(Utterance)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Clip(Utterance):
+    content: str  # digest of the decoded samples, so copies in other lossless formats are equal too
+    samples: int
+    person: str | None = None  # the speaker, under a name that is unique across corpora
+
+    @classmethod
+    def unread(cls, utterance: Utterance) -> Self:
+        """A stand-in, good enough to try a split before any audio is decoded."""
+        values = {name: getattr(utterance, name) for name in _UTTERANCE_FIELDS}
+        return cls(**values, content=str(utterance), samples=MIN_SAMPLES)
+
+    @property
+    def used_samples(self) -> int:
+        return min(self.samples, MAX_SECONDS * SAMPLE_RATE)
+
+    def read(self) -> np.ndarray:
+        """The waveform; of a longer clip, the middle `MAX_SECONDS`."""
+        if self.samples == self.used_samples:
+            return read_audio(self.path, self.start, self.end)
+        start = (self.start or 0) + (self.samples - self.used_samples) // 2 / SAMPLE_RATE
+        return read_audio(self.path, start, start + MAX_SECONDS)
+
+
+def survey(clips: Sequence[Clip], store: TensorStore) -> list[Clip]:
+    """Decode every clip, so that a bad file stops a run at its start. Unchanged files are not decoded again."""
+    surveyed: list[Clip] = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool, progress_bar("Reading audio", len(clips), "clip") as bar:
+        for first in range(0, len(clips), _CHUNK):
+            chunk = clips[first : first + _CHUNK]
+            key = digest("survey", 1, [(_file_version(clip.path), clip.start, clip.end) for clip in chunk])
+            if not (known := store.get(key)):
+                known = _measure_all(chunk, pool)
+                store.put(key, known)
+            for clip, content, samples in zip(chunk, known["contents"], known["samples"], strict=True):
+                surveyed.append(replace(clip, content=content.tobytes().hex(), samples=int(samples)))
+            bar.update(len(chunk))
+    return surveyed
+
+
+def _file_version(path: str) -> tuple[object, ...]:
+    status = os.stat(path)
+    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def _measure_all(clips: Sequence[Clip], pool: ThreadPoolExecutor) -> dict[str, np.ndarray]:
+    jobs = [pool.submit(_measure, clip) for clip in clips]
+    if failures := [error for job in jobs if isinstance(error := job.exception(), InputError)]:
+        listing = some(failures, separator="\n  ")
+        raise InputError(
+            f"Some audio cannot be read. Replace these files, or take them out of the corpus:\n  {listing}"
+        )
+    contents, samples = zip(*(job.result() for job in jobs), strict=True)
+    return {"contents": np.stack(contents), "samples": np.array(samples)}
+
+
+def _measure(clip: Clip) -> tuple[np.ndarray, int]:
+    wave = read_audio(clip.path, clip.start, clip.end)
+    return np.frombuffer(hashlib.sha256(wave.data).digest()[:16], np.uint8), len(wave)

@@ -1,0 +1,219 @@
+"""The `--data` options, and the loaders that Lightning asks for."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from lightning.pytorch import LightningDataModule, Trainer
+from torch.utils.data import DataLoader
+
+from ssl_ser.corpora.catalog import read_corpora
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE
+from ssl_ser.data.batches import Batch, BatchReader, batch_loader
+from ssl_ser.data.classes import announce_dropped, classes_of, named_classes, refuse_unseen, respell, shared_classes
+from ssl_ser.data.clips import MAX_SECONDS, Clip, survey
+from ssl_ser.data.feature_cache import FeatureCache
+from ssl_ser.data.people import Corpus, collections, identify
+from ssl_ser.data.sampling import TrainingBatches, scoring_batches
+from ssl_ser.data.splits import Columns, SplitRule, Splits, split_clips, warn_of_namesakes
+from ssl_ser.data.store import TensorStore
+from ssl_ser.errors import require, some
+from ssl_ser.storage import cache_folder
+
+log = logging.getLogger(__name__)
+
+Names = list[str] | str | None
+ROLES = ("train", "target", "test", "unlabelled")
+
+
+class EmotionData(LightningDataModule):
+    """The corpora of a run, how they are split, and how they are batched.
+
+    Args:
+        train: Labelled corpora. A corpus is a known name (emodb), a name and folder (emodb:/data/emo), or a manifest.
+        target: Corpus to adapt to. Some speakers' audio is used without labels; the other speakers are the test set.
+        test: Corpora that training never sees.
+        unlabelled: Further audio without labels, as folders or manifests.
+        labels: Classes to keep. By default, those that all labelled corpora share.
+        folds: Into how many parts the speakers are divided, one of which is the test set: 5, or 2 with a target.
+        fold: Which part is the test set, from 0.
+        test_speakers: Test on these speakers instead of a fold.
+        validation_speakers: Validate on these speakers instead of a share.
+        validation_share: Share of the training speakers that is held out for validation.
+        target_shots: Reveal this many of the target's labels for each class.
+        split_seed: Seed of the split. It is apart from the training seed, so that seeds share a test set.
+        shared_speakers: Whether equal speaker ids in different corpora are one person. By default, paths decide.
+        allow_speaker_overlap: Split by clip, with speakers on both sides. Every report then says so.
+        batch_seconds: Seconds of audio in a batch, for each process.
+        unlabelled_share: Share of each batch that goes to unlabelled audio, if an objective uses it.
+        num_workers: Processes that load batches. By default none on a CPU, and up to 8 for each GPU.
+        cache_gb: Bound on the feature cache on disk; 0 turns it off.
+    """
+
+    def __init__(
+        self,
+        train: Names = None,
+        target: Names = None,
+        test: Names = None,
+        unlabelled: Names = None,
+        labels: Names = None,
+        folds: int | None = None,
+        fold: int = 0,
+        test_speakers: Names = None,
+        validation_speakers: Names = None,
+        validation_share: float = 0.15,
+        target_shots: int = 0,
+        split_seed: int = 0,
+        shared_speakers: bool | None = None,
+        allow_speaker_overlap: bool = False,
+        batch_seconds: float = 120,
+        unlabelled_share: float = 0.5,
+        num_workers: int | None = None,
+        cache_gb: float = 20,
+    ) -> None:
+        super().__init__()
+        require(batch_seconds > 0, "--data.batch_seconds must be above 0.")
+        require(0 < validation_share < 1, "--data.validation_share must lie between 0 and 1.")
+        require(0 < unlabelled_share < 1, "--data.unlabelled_share must lie between 0 and 1.")
+        require(
+            min(target_shots, cache_gb, num_workers or 0) >= 0,
+            "--data.target_shots, --data.cache_gb and --data.num_workers cannot be negative.",
+        )
+        self.specs = dict(zip(ROLES, map(as_list, (train, target, test, unlabelled)), strict=True))
+        self.labels, self.shared_speakers = as_list(labels), shared_speakers
+        self.rule = SplitRule(
+            folds,
+            fold,
+            as_list(test_speakers),
+            as_list(validation_speakers),
+            validation_share,
+            target_shots,
+            split_seed,
+            allow_speaker_overlap,
+        )
+        self.budget, self.unlabelled_share, self.num_workers = (
+            batch_seconds * SAMPLE_RATE,
+            unlabelled_share,
+            num_workers,
+        )
+        self.store = TensorStore(cache_folder() / "features", cache_gb * 1e9)
+        self.cache: FeatureCache | None = None
+        self.splits = Splits([])
+
+    def plan(self, columns: Columns) -> None:
+        """Read the corpora's listings and try the split. This takes no decoding, so mistakes show at once."""
+        require(self.specs["train"], "No training corpus is given. Name one with --data.train.")
+        require(self.specs["target"] or not self.rule.target_shots, "--data.target_shots needs a --data.target.")
+        corpora = self.list_corpora()
+        collection_of = collections((clip for role in ROLES for clip in corpora[role]), self.shared_speakers)
+        self._corpora = {role: [identify(clip, collection_of) for clip in corpora[role]] for role in ROLES}
+        self._columns = columns
+        classes = self._choose_classes(collection_of) if self.labels or "label" in columns.scored else []
+        self.splits = split_clips(self._corpora, classes, self.rule, columns)
+
+    def read_audio(self) -> None:
+        """Decode the planned clips, and settle the split now that identical audio can be told."""
+        in_use = {str(clip) for clips in self.splits.parts().values() for clip in clips}
+        corpora, skipped = {}, []
+        for role, clips in self._corpora.items():
+            wanted = [clip for clip in clips if role == "target" or str(clip) in in_use]
+            corpora[role], too_short = self.usable(wanted)
+            skipped += too_short
+        self.splits = split_clips(corpora, self.splits.classes, self.rule, self._columns)
+        self.splits.skipped = skipped
+        if self.shared_speakers is None:
+            warn_of_namesakes(self.splits.seen(), self.splits.test)
+        if lacking := sorted(set(self.splits.classes) - classes_of(self.splits.train)):
+            log.warning(f"No training speaker has the classes {some(lacking)}, so they cannot be learned.")
+
+    def list_corpora(self, classes: Sequence[str] = ()) -> dict[str, list[Clip]]:
+        """Each role's clips, unread, in an order that does not depend on the order of a manifest's rows."""
+        listings = read_corpora([spec for role in ROLES for spec in self.specs[role]])
+        unread = [sorted(map(Clip.unread, listing), key=lambda c: (c.path, c.start or 0)) for listing in listings]
+        corpora = iter(respell(unread, classes))
+        return {role: [clip for own in islice(corpora, len(self.specs[role])) for clip in own] for role in ROLES}
+
+    def usable(self, clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
+        """Survey the clips, and set aside those too short to encode."""
+        clips = survey(clips, self.store)
+        if too_short := [clip for clip in clips if clip.samples < MIN_SAMPLES]:
+            log.warning(f"Skipping {len(too_short)} clips shorter than 25 ms: {some(too_short, 3)}")
+        if too_long := [clip for clip in clips if clip.samples > clip.used_samples]:
+            log.warning(f"Using the middle {MAX_SECONDS} s of {len(too_long)} longer clips: {some(too_long, 3)}")
+        return [clip for clip in clips if clip.samples >= MIN_SAMPLES], too_short
+
+    def _choose_classes(self, collection_of: dict[Corpus, str]) -> list[str]:
+        train, target, test = (self._corpora[role] for role in ROLES[:3])
+        available = classes_of(train)
+        require(available, f"{some(self.specs['train'])} has no labels. Give a manifest with a 'label' column.")
+        if self.labels:
+            classes = named_classes(self.labels, available, some(self.specs["train"]))
+        else:
+            # The test part of a training corpus has no say: a class that it lacks is still learned.
+            home = {collection_of[clip.origin, clip.corpus] for clip in train}
+            own_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] in home]
+            foreign_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] not in home]
+            refuse_unseen(own_test, sorted(available))
+            by_corpus: dict[tuple[bool, str], list[Clip]] = {}
+            for in_training, clips in ((True, train), (False, target + foreign_test)):
+                for clip in clips:
+                    by_corpus.setdefault((in_training, collection_of[clip.origin, clip.corpus]), []).append(clip)
+            classes = shared_classes([classes_of(clips) for clips in by_corpus.values()])
+        require(len(classes) > 1, f"There is only the class {some(classes)}. Training takes at least two.")
+        announce_dropped(train + target + test, classes)
+        return classes
+
+    def start_training(self, seed: int, with_unlabelled: bool) -> None:
+        trainer = self._attached_trainer()
+        unlabelled = self.splits.unlabelled if with_unlabelled else []
+        self.batches = TrainingBatches(
+            self.splits.train,
+            unlabelled,
+            self.budget,
+            self.unlabelled_share,
+            seed,
+            trainer.global_rank,
+            trainer.world_size,
+        )
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        return self._loader(self.splits.train + self.splits.unlabelled, self.batches)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self.scoring_loader(self.splits.validation)
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self.scoring_loader(self.splits.test)
+
+    def scoring_loader(self, clips: Sequence[Clip]) -> DataLoader[Batch]:
+        trainer = self._attached_trainer()
+        return self._loader(clips, scoring_batches(clips, self.budget, trainer.global_rank, trainer.world_size))
+
+    def _loader(self, clips: Sequence[Clip], batches: Iterable[list[int]]) -> DataLoader[Batch]:
+        trainer = self._attached_trainer()
+        on_gpu = trainer.strategy.root_device.type == "cuda"
+        automatic = min(8, ((os.cpu_count() or 1) - 1) // trainer.num_devices) if on_gpu else 0
+        workers = automatic if self.num_workers is None else self.num_workers
+        return batch_loader(BatchReader(clips, self.cache), batches, workers, pinned=on_gpu)
+
+    def _attached_trainer(self) -> Trainer:
+        assert self.trainer is not None
+        return self.trainer
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"consumed": self.batches.consumed}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.batches.consumed = state_dict["consumed"]
+
+
+def as_list(names: Names) -> list[str]:
+    """Read `a,b` and `[a, b]` as lists of text. A path that exists stays whole, commas and all."""
+    if not isinstance(names, str):
+        return list(names or [])
+    if os.path.exists(names):
+        return [names]
+    parts = names.strip().removeprefix("[").removesuffix("]").split(",")
+    return [name for part in parts if (name := part.strip().strip("'\""))]

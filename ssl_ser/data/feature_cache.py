@@ -1,0 +1,59 @@
+"""What the frozen layers make of a clip, kept so that it is computed once for all epochs, folds, seeds and recipes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ssl_ser.data.clips import Clip
+from ssl_ser.data.store import TensorStore, digest
+
+_FORMAT = 1  # raise it whenever the same audio and weights would give other features
+_MEMORY_BYTES = 2**29
+
+
+class Features(NamedTuple):
+    vectors: Tensor  # [frozen states, width], pooled over time
+    frames: Tensor | None  # [time, width] of the top frozen state, if tuned layers follow it
+
+
+class FeatureCache:
+    """Entries are keyed by audio content and `settings`. Within one, each state goes by the fingerprint of the weights
+    that made it, so encoders that differ only higher up share their lower layers."""
+
+    def __init__(self, store: TensorStore, fingerprints: Sequence[str], settings: object, with_frames: bool) -> None:
+        self._store, self._fingerprints, self.with_frames = store, list(fingerprints), with_frames
+        self._settings = digest(_FORMAT, fingerprints[0], settings)
+        self._in_memory: dict[str, Tensor] = {}
+
+    def read(self, clip: Clip) -> Features | None:
+        vectors = self._in_memory.get(clip.content)
+        if vectors is None:
+            entry = self._store.get(self._key(clip, "vectors"))
+            if not entry.keys() >= set(self._fingerprints):
+                return None
+            vectors = torch.from_numpy(np.stack([entry[name] for name in self._fingerprints]))
+            self._remember(clip, vectors)
+        if not self.with_frames:
+            return Features(vectors, None)
+        entry = self._store.get(self._key(clip, self._fingerprints[-1]))
+        return Features(vectors, torch.from_numpy(entry["frames"])) if entry else None
+
+    def write(self, clip: Clip, features: Features) -> None:
+        vectors = features.vectors.to("cpu", copy=True)
+        if not vectors.isfinite().all():
+            return
+        self._remember(clip, vectors)
+        key = self._key(clip, "vectors")
+        self._store.put(key, dict(zip(self._fingerprints, vectors.numpy(), strict=True)) | self._store.get(key))
+        if features.frames is not None:
+            self._store.put(self._key(clip, self._fingerprints[-1]), {"frames": features.frames.cpu().numpy()})
+
+    def _remember(self, clip: Clip, vectors: Tensor) -> None:
+        if len(self._in_memory) * vectors.nbytes < _MEMORY_BYTES:
+            self._in_memory[clip.content] = vectors
+
+    def _key(self, clip: Clip, kind: str) -> str:
+        return digest(self._settings, clip.content, clip.used_samples, kind)
