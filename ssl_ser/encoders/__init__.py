@@ -1,0 +1,1 @@
+"""`PackedBatch` to every layer's frames: wav2vec2, HuBERT and WavLM in one implementation."""

@@ -1,0 +1,130 @@
+"""The convolutions that turn a waveform into frames. Tensors are [time, channels], the fastest layout."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ssl_ser.data.packing import PackedBatch, on_device
+from ssl_ser.encoders.architecture import Architecture
+
+_ROW_MULTIPLE = 256  # frames; few distinct row lengths mean few cuDNN plans
+
+
+class ConvLayer(nn.Module):
+    def __init__(self, shape: Architecture, index: int) -> None:
+        super().__init__()
+        inputs, outputs = (1, *shape.conv_dim)[index : index + 2]
+        self.conv = nn.Conv1d(inputs, outputs, shape.conv_kernel[index], shape.conv_stride[index], bias=shape.conv_bias)
+        self.layer_norm: nn.LayerNorm | nn.GroupNorm | None = None
+        if shape.feat_extract_norm == "layer":
+            self.layer_norm = nn.LayerNorm(outputs)
+        elif index == 0:
+            self.layer_norm = nn.GroupNorm(outputs, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Every layer but a group-normed one, which looks across time."""
+        conv = self.conv
+        if conv.in_channels == 1:
+            x = F.linear(self.windows(x[:, 0]), conv.weight[:, 0], conv.bias)
+        else:
+            image = x[None, None].permute(0, 3, 1, 2)
+            x = F.conv2d(image, conv.weight[:, :, None], conv.bias, (1, conv.stride[0]))[0, :, 0].T
+        return F.gelu(x if self.layer_norm is None else self.layer_norm(x))
+
+    def windows(self, wave: Tensor) -> Tensor:
+        return wave.unfold(0, self.conv.kernel_size[0], self.conv.stride[0])
+
+    def normed_filters(self, covariance: Tensor) -> Tensor:
+        """Fold GroupNorm into the filters: [..., kernel, kernel] of a clip's windows -> [..., kernel, channels].
+
+        The convolution is linear, so each channel's variance follows from the windows' covariance, and the largest
+        tensor of the encoder need not be read again. Double precision, because high-pass filters cancel most of it.
+        """
+        assert self.layer_norm is not None
+        filters = self.conv.weight[:, 0].T
+        exact = filters.to(covariance.dtype)
+        variance = ((covariance @ exact) * exact).sum(-2, keepdim=True).float().clamp(min=0)
+        return filters * self.layer_norm.weight * (variance + self.layer_norm.eps).rsqrt()
+
+
+class Convolutions(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape = shape
+        self.conv_layers = nn.ModuleList(ConvLayer(shape, index) for index in range(len(shape.conv_dim)))
+
+    @property
+    def first(self) -> ConvLayer:
+        layer = self.conv_layers[0]
+        assert isinstance(layer, ConvLayer)
+        return layer
+
+    def forward(self, audio: PackedBatch, packed: bool) -> Tensor:
+        """-> [frames of all clips, channels]"""
+        waves = [self._prepare(wave) for wave in audio.waveforms()]
+        return self._packed(waves) if packed else torch.cat([self._plain(wave) for wave in waves])
+
+    def _prepare(self, wave: Tensor) -> Tensor:
+        if self.shape.do_normalize and len(wave):
+            wave = F.layer_norm(wave, wave.shape, eps=1e-7)
+        return wave if len(wave) >= self.shape.field else F.pad(wave, (0, self.shape.field - len(wave)))
+
+    def _plain(self, wave: Tensor) -> Tensor:
+        if not isinstance(norm := self.first.layer_norm, nn.GroupNorm):
+            return self._rest(self.first(wave[:, None]))
+        with torch.autocast(wave.device.type, enabled=False):
+            windows = self.first.windows(wave if wave.is_mps else wave.double())
+            windows = windows - windows.mean(0)
+            filters = self.first.normed_filters(windows.T @ windows / len(windows))
+        return self._rest(F.gelu(torch.addmm(norm.bias, windows.float(), filters)))
+
+    def _packed(self, waves: Sequence[Tensor]) -> Tensor:
+        """One row in which each clip starts on a frame boundary, so that none of its frames sees a neighbour."""
+        shape, device = self.shape, waves[0].device
+        spans = np.array([-(-len(wave) // shape.hop) for wave in waves])
+        spans[-1] += -(-shape.field // shape.hop)
+        spans[-1] += -spans.sum() % _ROW_MULTIPLE
+        row = torch.cat(
+            [F.pad(wave, (0, span * shape.hop - len(wave))) for wave, span in zip(waves, spans, strict=True)]
+        )
+        owner = np.repeat(np.arange(len(waves)), spans)
+        place = np.arange(len(owner)) - (np.cumsum(spans) - spans)[owner]
+        lengths = np.array([len(wave) for wave in waves])
+        if isinstance(self.first.layer_norm, nn.GroupNorm):
+            x = self._packed_group_norm(row, owner, place, lengths)
+        else:
+            x = self.first(row[:, None])
+        counts = np.array([shape.frame_count(length) for length in lengths])
+        return self._rest(x).index_select(0, on_device(np.flatnonzero(place < counts[owner]), device))
+
+    def _packed_group_norm(self, row: Tensor, owner: np.ndarray, place: np.ndarray, lengths: np.ndarray) -> Tensor:
+        """`owner` and `place` give each frame's clip, and its position in that clip."""
+        first, kernel, stride = self.first, self.shape.conv_kernel[0], self.shape.conv_stride[0]
+        assert first.layer_norm is not None
+        per_frame, window_counts = self.shape.hop // stride, (lengths - kernel) // stride + 1
+        clip = on_device(owner, row.device)
+        remaining = on_device(window_counts[owner] - place * per_frame, row.device)
+        inside = (torch.arange(per_frame, device=row.device) < remaining[:, None])[..., None]
+        counts = on_device(window_counts, row.device)[:, None, None]
+
+        def clip_mean(sums: Tensor) -> Tensor:
+            return sums.new_zeros(len(lengths), *sums.shape[1:]).index_add_(0, clip, sums) / counts
+
+        with torch.autocast(row.device.type, enabled=False):
+            windows = first.windows(F.pad(row.double(), (0, kernel)))[: len(owner) * per_frame]
+            windows = windows.unflatten(0, (len(owner), per_frame))
+            windows = (windows - clip_mean((windows * inside).sum(1, keepdim=True))[clip]) * inside
+            filters = first.normed_filters(clip_mean(windows.mT @ windows))
+        # The bias joins the product as one more tap, and the taps are padded to a size that tensor cores take.
+        filters = torch.cat([filters, first.layer_norm.bias.expand(len(filters), 1, -1)], 1)
+        spare = -(kernel + 1) % 8
+        windows = F.pad(windows.float(), (0, 1 + spare), value=1.0)
+        return F.gelu(windows @ F.pad(filters, (0, 0, 0, spare))[clip]).flatten(0, 1)
+
+    def _rest(self, x: Tensor) -> Tensor:
+        for layer in self.conv_layers[1:]:
+            x = layer(x)
+        return x

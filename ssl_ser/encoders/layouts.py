@@ -1,0 +1,125 @@
+"""The two forms of the operations that look across time. Both take clips' frames end to end, with no padding."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from ssl_ser.data.packing import on_device
+
+# cuDNN's attention is left out: it compiles a kernel for every new length.
+_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_ALIGNMENT = 8
+
+
+class GatedBias(NamedTuple):
+    """WavLM adds gate[query, head] * table[head, query, key] to each attention score."""
+
+    gate: Tensor
+    table: Tensor
+
+
+class Layout(Protocol):
+    longest: int  # no attention spans more frames than this
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """A centred grouped convolution over each clip. [frames, width] in and out."""
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+        """Attention within each clip. [frames, heads, size] in and out."""
+
+
+class PlainLayout:
+    """Clip by clip: fastest on a CPU."""
+
+    def __init__(self, lengths: Sequence[int]) -> None:
+        self.lengths, self.longest = list(lengths), max(lengths)
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        padding, groups = weight.shape[2] // 2, x.shape[1] // weight.shape[1]
+        outputs = [
+            F.conv1d(clip.T[None], weight, bias, padding=padding, groups=groups)[0, :, : len(clip)].T
+            for clip in x.split(self.lengths)
+        ]
+        return torch.cat(outputs)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+        return _attend_in_blocks(q, k, v, bias, dropout, [_Block(1, length, None) for length in self.lengths])
+
+
+class PackedLayout:
+    """A few large kernels for the whole batch, with no compilation: fastest on a GPU."""
+
+    def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
+        self.lengths, self.device = np.array(lengths), device
+        self.longest = _aligned(max(lengths))
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """By overlap-save FFT, with zeros between the clips: cuDNN has no fast kernel for 128 taps in groups."""
+        taps, groups = weight.shape[2], x.shape[1] // weight.shape[1]
+        size = 4 << (taps - 1).bit_length()
+        step, gap = size - taps, taps // 2
+        places = np.arange(len(x)) + gap * np.repeat(np.arange(len(self.lengths)), self.lengths)
+        block_count = _aligned(places[-1] // step + 1)
+        index = on_device(places, self.device)
+        with torch.autocast(self.device.type, enabled=False):
+            spread = x.new_zeros(block_count * step + taps, x.shape[1]).index_copy(0, index + gap, x)
+            blocks = torch.fft.rfft(spread.unfold(0, size, step)).unflatten(1, (groups, -1))
+            filters = torch.fft.rfft(weight, size).conj().unflatten(0, (groups, -1))
+            y = torch.fft.irfft(torch.einsum("goif,bgif->bgof", filters, blocks), size)[..., :step]
+        return y.flatten(1, 2).mT.flatten(0, 1).index_select(0, index) + bias
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+        blocks, gather, restore = self._grouping
+        bias = bias and GatedBias(bias.gate.index_select(0, gather), bias.table)
+        q, k, v = (tensor.index_select(0, gather) for tensor in (q, k, v))
+        with sdpa_kernel(_BACKENDS):
+            return _attend_in_blocks(q, k, v, bias, dropout, blocks).index_select(0, restore)
+
+    @cached_property
+    def _grouping(self) -> tuple[list["_Block"], Tensor, Tensor]:
+        """Attention alone is padded, in groups of clips within a factor of two in length."""
+        starts = np.cumsum(self.lengths) - self.lengths
+        octaves = np.log2(self.lengths.max() / self.lengths).astype(int)
+        blocks, sources, real = [], [], []
+        for octave in np.unique(octaves):
+            members = np.flatnonzero(octaves == octave)
+            lengths = self.lengths[members, None]
+            steps = np.arange(_aligned(lengths.max()))
+            sources.append((starts[members, None] + steps % lengths).ravel())
+            real.append((steps < lengths).ravel())
+            blocks.append(_Block(len(members), len(steps), on_device(steps < lengths, self.device)[:, None, None]))
+        gather, kept = np.concatenate(sources), np.flatnonzero(np.concatenate(real))
+        return blocks, on_device(gather, self.device), on_device(kept[np.argsort(gather[kept])], self.device)
+
+
+class _Block(NamedTuple):
+    clips: int
+    length: int
+    real_keys: Tensor | None  # [clips, 1, 1, length]; None where nothing is padded
+
+
+def _attend_in_blocks(
+    q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float, blocks: Sequence[_Block]
+) -> Tensor:
+    sizes = [block.clips * block.length for block in blocks]
+    tensors = [q, k, v] if bias is None else [q, k, v, bias.gate[..., None]]
+    outputs = []
+    for block, *parts in zip(blocks, *(tensor.split(sizes) for tensor in tensors), strict=True):
+        queries, keys, values, *gate = (part.unflatten(0, (block.clips, -1)).transpose(1, 2) for part in parts)
+        mask = block.real_keys
+        if bias is not None:
+            scores = gate[0].to(q.dtype) * bias.table[:, : block.length, : block.length].to(q.dtype)
+            mask = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
+        attended = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
+        outputs.append(attended.transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs)
+
+
+def _aligned(count: int) -> int:
+    return int(count + -count % _ALIGNMENT)

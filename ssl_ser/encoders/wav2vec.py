@@ -1,0 +1,123 @@
+"""The encoder of wav2vec2, HuBERT and WavLM."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Literal, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from ssl_ser.data.packing import PackedBatch, fill
+from ssl_ser.encoders.architecture import Architecture
+from ssl_ser.encoders.convolutions import Convolutions
+from ssl_ser.encoders.layers import FeatureProjection, Transformer
+from ssl_ser.encoders.layouts import Layout, PackedLayout, PlainLayout
+from ssl_ser.encoders.lora import add_lora
+
+_CPU_PIECE = 1024  # frames: enough for efficient matrix products, few enough to stay in the CPU's cache
+
+
+class Frames(NamedTuple):
+    states: list[Tensor]  # each [sum(lengths), width]
+    lengths: list[int]
+
+
+class Wav2VecEncoder(nn.Module):
+    """Gives the frames of the transformer's input (state 0) and of each layer. It starts frozen; see `tune`."""
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape = shape
+        self.feature_extractor = Convolutions(shape)
+        self.feature_projection = FeatureProjection(shape)
+        self.encoder = Transformer(shape)
+        self.width, self.state_count = shape.hidden_size, shape.num_hidden_layers + 1
+        self.frozen_states = self.state_count  # how many of the lowest states training cannot change
+        self.activation_checkpointing = False
+        self.packed: bool | None = None  # None: packed on CUDA, plain elsewhere
+        self.requires_grad_(False).eval()
+
+    def tune(
+        self, layers: int | Literal["all"], convolutions: bool = False, lora_rank: int = 0, lora_alpha: float = 16
+    ) -> None:
+        """Unfreeze the top `layers`, or give them LoRA adapters. `all` without LoRA also tunes what lies below them."""
+        depth = len(self.encoder.layers)
+        count = depth if layers == "all" else min(layers, depth)
+        self.frozen_states = self.state_count - count
+        for state in range(self.frozen_states, self.state_count):
+            if lora_rank:
+                add_lora(self.encoder.layers[state - 1], lora_rank, lora_alpha)
+            else:
+                self._parts(state).requires_grad_(True)
+        if layers == "all" and not lora_rank:
+            self.frozen_states = 0
+            self._parts(0).requires_grad_(True)
+            self.feature_extractor.requires_grad_(convolutions)
+            first = self.feature_extractor.first
+            if isinstance(first.layer_norm, nn.GroupNorm) and first.conv.bias is not None:
+                first.conv.bias.requires_grad_(False)  # the norm removes it, and DDP wants no idle parameter
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen parts never use dropout, so they compute what the cache holds."""
+        super().train(mode and self.frozen_states == 0)
+        self.encoder.layers[max(self.frozen_states - 1, 0) :].train(mode)
+        self.training = mode
+        return self
+
+    def forward(self, audio: PackedBatch, state_count: int | None = None) -> Frames:
+        """The lowest `state_count` states; by default, all."""
+        lengths = [self.shape.frame_count(samples) for samples in audio.lengths]
+        x = self.feature_extractor(audio, self._is_packed(audio.samples))
+        return self.continue_from(x, lengths, 0, state_count)
+
+    def continue_from(self, x: Tensor, lengths: list[int], first: int, stop: int | None = None) -> Frames:
+        """States `first` to `stop`, given the frames just below them."""
+        states = range(first, self.state_count if stop is None else stop)
+        if self._is_packed(x):
+            return Frames(self._run(x, PackedLayout(lengths, x.device), states), lengths)
+        pieces = list(fill(lengths, int, _CPU_PIECE))
+        inputs = x.split([sum(piece) for piece in pieces])
+        outputs = [self._run(own, PlainLayout(piece), states) for own, piece in zip(inputs, pieces, strict=True)]
+        return Frames([torch.cat(parts) for parts in zip(*outputs, strict=True)], lengths)
+
+    def fingerprints(self, state_count: int) -> list[str]:
+        """For each of the lowest states, a digest of everything that it is computed with."""
+        neutral = ("num_hidden_layers", "truncated")
+        settings = {k: v for k, v in asdict(self.shape).items() if k not in neutral and not k.endswith("dropout")}
+        running = hashlib.sha256(repr(settings).encode())
+        digests = []
+        for state in range(state_count):
+            for parameter in self._parts(state).parameters():
+                running.update(parameter.detach().cpu().contiguous().numpy().data)
+            digests.append(running.hexdigest()[:24])
+        return digests
+
+    def _run(self, x: Tensor, layout: Layout, states: Sequence[int]) -> list[Tensor]:
+        transformer, outputs = self.encoder, []
+        positions = transformer.positions(layout)
+        for state in states:
+            if state == 0:
+                x = transformer.embed(self.feature_projection(x), layout)
+            elif self.activation_checkpointing and state >= self.frozen_states and torch.is_grad_enabled():
+                x = checkpoint(transformer.layers[state - 1], x, layout, positions, use_reentrant=False)
+            else:
+                x = transformer.layers[state - 1](x, layout, positions)
+            outputs.append(transformer.layer_norm(x) if self._closes(state) else x)
+        return outputs
+
+    def _parts(self, state: int) -> nn.ModuleList:
+        """The modules between the state below and this one."""
+        transformer = self.encoder
+        if state == 0:
+            stem = [self.feature_extractor, self.feature_projection, transformer.pos_conv_embed]
+            return nn.ModuleList(stem if transformer.pre_norm else [*stem, transformer.layer_norm])
+        layer = transformer.layers[state - 1]
+        return nn.ModuleList([layer, transformer.layer_norm] if self._closes(state) else [layer])
+
+    def _closes(self, state: int) -> bool:
+        return self.encoder.pre_norm and state == self.state_count - 1
+
+    def _is_packed(self, x: Tensor) -> bool:
+        return x.is_cuda if self.packed is None else self.packed

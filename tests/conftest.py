@@ -1,0 +1,49 @@
+import os
+
+import pytest
+import torch
+
+from ssl_ser.corpora.demo import SOURCE, read_demo
+from ssl_ser.data.audio import read_audio
+from tests.tiny import FAMILIES, reference_encoder, save_encoder, tone_corpus
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sandbox(tmp_path_factory):
+    """No test touches the user's cache, corpora or W&B account. One thread each, since two test workers run."""
+    home = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        del os.environ[name]
+    os.environ.update(
+        SSL_SER_CACHE=str(home / "cache"),
+        SSL_SER_DATA=str(home / "corpora"),
+        NETRC=str(home / "netrc"),
+        WANDB_MODE="disabled",
+        WANDB_ERROR_REPORTING="false",
+        **{f"WANDB_{kind}_DIR": str(home / "wandb") for kind in ("CACHE", "CONFIG", "DATA")},
+        OMP_NUM_THREADS="1",
+        CUDA_VISIBLE_DEVICES="",
+    )
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    """A tiny checkpoint of each family."""
+    return {name: save_encoder(reference_encoder(name), tmp_path_factory.mktemp(name)) for name in FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    return tone_corpus(tmp_path_factory.mktemp("corpus") / "source")
+
+
+@pytest.fixture(scope="session")
+def target(tmp_path_factory):
+    pitches = {"angry": 1000, "happy": 2600, "sad": 240}
+    return tone_corpus(tmp_path_factory.mktemp("corpus") / "target", speakers=4, seed=1, pitches=pitches)
+
+
+@pytest.fixture(scope="session")
+def demo_waves():
+    return [torch.from_numpy(read_audio(utterance.path)) for utterance in read_demo(SOURCE)[:12:6]]
