@@ -1,0 +1,1 @@
+"""Predictions to metrics, intervals and result files."""

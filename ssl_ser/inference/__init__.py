@@ -1,0 +1,1 @@
+"""Scoring audio with a model folder, without Lightning."""

@@ -1,0 +1,103 @@
+"""The model folder: JSON and safetensors, and all that scoring needs. Loading one runs no code from it."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+
+from ssl_ser import __version__
+from ssl_ser.data.audio import SAMPLE_RATE
+from ssl_ser.encoders.architecture import Architecture
+from ssl_ser.encoders.lora import merged_state
+from ssl_ser.encoders.wav2vec import Wav2VecEncoder
+from ssl_ser.encoders.weights import (
+    MODEL_DESCRIPTION,
+    MODEL_FORMAT,
+    MODEL_WEIGHTS,
+    assign_tensors,
+    read_description,
+    read_tensors,
+)
+from ssl_ser.errors import InputError, require
+from ssl_ser.models.heads import ClassHead, Head, ValueHead
+from ssl_ser.models.layer_pooling import JoinedLayers, LayerPooling, WeightedLayers
+from ssl_ser.models.model import EmotionModel
+from ssl_ser.models.time_pooling import Attentive, Mean, MeanAndDeviation, TimePooling
+from ssl_ser.storage import atomically, remove, write_json
+
+Part = TimePooling | LayerPooling | Head
+_PARTS = {
+    part.__name__: part
+    for part in (Mean, MeanAndDeviation, Attentive, WeightedLayers, JoinedLayers, ClassHead, ValueHead)
+}
+
+
+def describe(model: EmotionModel) -> dict[str, Any]:
+    return {
+        "format_version": MODEL_FORMAT,
+        "ssl_ser": __version__,
+        "sample_rate": SAMPLE_RATE,
+        "heads": [_describe_part(head) for head in model.head_of.values()],
+        "domains": model.standardiser.domains,
+        "default_domain": model.standardiser.default,
+        "time_pooling": _describe_part(model.time_pooling),
+        "layer_pooling": _describe_part(model.layer_pooling),
+        "encoder": asdict(model.encoder.shape),
+    }
+
+
+def save_model(model: EmotionModel, folder: Path, provenance: dict[str, Any]) -> None:
+    with atomically(folder) as scratch:
+        write_json(scratch / MODEL_DESCRIPTION, describe(model) | {"provenance": provenance})
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in merged_state(model).items()}
+        save_file(tensors, scratch / MODEL_WEIGHTS)
+        # safetensors writes for the owner alone, but a shipped folder should be as readable as any other file.
+        (scratch / MODEL_WEIGHTS).chmod((scratch / MODEL_DESCRIPTION).stat().st_mode)
+        remove(folder)
+
+
+def find_model(path: str | os.PathLike[str]) -> Path:
+    """The model folder, given itself or its run folder."""
+    path = Path(path).expanduser()
+    require(path.is_dir(), f"{path} is not a folder. Give a run folder, or the 'model' folder in one.")
+    for folder in (path, path / "model"):
+        if (folder / MODEL_DESCRIPTION).is_file():
+            return folder
+    raise InputError(
+        f"{path} holds no trained model. Give a finished run's folder; to finish a stopped run, repeat its "
+        "`lightning fit` command with the same --run_dir."
+    )
+
+
+def load_model(path: str | os.PathLike[str]) -> EmotionModel:
+    folder = find_model(path)
+    description = read_description(folder)
+    try:
+        with torch.device("meta"):
+            model = EmotionModel(
+                Wav2VecEncoder(Architecture.from_config(description["encoder"], str(folder))),
+                _build_part(description["time_pooling"]),
+                _build_part(description["layer_pooling"]),
+                [_build_part(head) for head in description["heads"]],
+                description["domains"],
+                description["default_domain"],
+            )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{folder / MODEL_DESCRIPTION} is damaged ({error!r}). Restore it from a good copy."
+        ) from error
+    assign_tensors(model, read_tensors(folder / MODEL_WEIGHTS), folder)
+    return model.requires_grad_(False).eval()
+
+
+def _describe_part(part: Part) -> dict[str, Any]:
+    name = type(part).__name__
+    require(_PARTS.get(name) is type(part), f"A model folder cannot hold a {name}. Use one of: {', '.join(_PARTS)}.")
+    return {"class": name, **part.settings()}
+
+
+def _build_part(description: dict[str, Any]) -> Any:
+    return _PARTS[description["class"]](**{name: value for name, value in description.items() if name != "class"})

@@ -1,0 +1,117 @@
+"""encoder -> pooling over time -> standardising -> pooling over layers -> heads"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ssl_ser.data.batches import Batch
+from ssl_ser.data.feature_cache import FeatureCache, Features
+from ssl_ser.data.packing import PackedBatch
+from ssl_ser.data.store import TensorStore
+from ssl_ser.encoders.wav2vec import Wav2VecEncoder
+from ssl_ser.errors import require
+from ssl_ser.models.heads import ClassHead, Head
+from ssl_ser.models.layer_pooling import LayerPooling
+from ssl_ser.models.prediction import Prediction
+from ssl_ser.models.standardiser import POOLED, Standardiser
+from ssl_ser.models.time_pooling import TimePooling
+
+
+class EmotionModel(nn.Module):
+    """Only the encoder runs in mixed precision: what follows is tiny, and standardising magnifies rounding."""
+
+    def __init__(
+        self,
+        encoder: Wav2VecEncoder,
+        time_pooling: TimePooling,
+        layer_pooling: LayerPooling,
+        heads: Sequence[Head],
+        domains: Sequence[str] = (POOLED,),
+        default_domain: str = POOLED,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.time_pooling, self.layer_pooling = encoder, time_pooling, layer_pooling
+        pooled_width = time_pooling.build(encoder.width)
+        self.standardiser = Standardiser(domains, default_domain, encoder.state_count, pooled_width)
+        self.embedding_size = layer_pooling.build(encoder.state_count, pooled_width)
+        self.heads = nn.ModuleList(heads)
+        self.head_of = {head.column: head for head in heads}
+        for head in heads:
+            head.build(self.embedding_size)
+
+    @property
+    def labels(self) -> list[str]:
+        head = self.head_of.get("label")
+        return head.classes if isinstance(head, ClassHead) else []
+
+    @property
+    def target_columns(self) -> list[str]:
+        return [column for column in self.head_of if column != "label"]
+
+    @property
+    def constant_states(self) -> int:
+        """How many of the lowest states have pooled vectors that training cannot change."""
+        return 0 if list(self.time_pooling.parameters()) else self.encoder.frozen_states
+
+    @property
+    def tunes_vectors(self) -> bool:
+        return self.constant_states < self.encoder.state_count
+
+    def feature_cache(self, store: TensorStore, arithmetic: object) -> FeatureCache | None:
+        """`arithmetic` names the device type and the precision."""
+        if not self.constant_states:
+            return None
+        settings = (type(self.time_pooling).__qualname__, self.time_pooling.settings(), arithmetic)
+        return FeatureCache(store, self.encoder.fingerprints(self.constant_states), settings, self.tunes_vectors)
+
+    def pool(self, audio: PackedBatch) -> Tensor:
+        """-> [clips, states, width]"""
+        return self.time_pooling(self.encoder(audio))
+
+    def pool_batch(self, batch: Batch, cache: FeatureCache | None) -> Tensor:
+        """As `pool`, but the frozen states come from the cache, or go into it."""
+        if cache is None:
+            assert batch.audio is not None
+            return self.pool(batch.audio)
+        fresh = iter(self._frozen_features(batch.audio, cache.with_frames) if batch.audio else ())
+        features = []
+        for clip, own in zip(batch.clips, batch.features(), strict=True):
+            if own is None:
+                cache.write(clip, own := next(fresh))
+            features.append(own)
+        vectors = torch.stack([own.vectors for own in features])
+        if not cache.with_frames:
+            return vectors
+        frames = [own.frames for own in features if own.frames is not None]
+        tuned = self.encoder.continue_from(torch.cat(frames), [len(own) for own in frames], self.constant_states)
+        return torch.cat([vectors, self.time_pooling(tuned)], 1)
+
+    @torch.no_grad()
+    def _frozen_features(self, audio: PackedBatch, with_frames: bool) -> list[Features]:
+        frames = self.encoder(audio, self.constant_states)
+        pairs = zip(self.time_pooling(frames), frames.states[-1].split(frames.lengths), strict=True)
+        return [Features(vectors, top if with_frames else None) for vectors, top in pairs]
+
+    def embed(self, vectors: Tensor, domains: Sequence[str] | None = None) -> Tensor:
+        """-> [clips, embedding size]. Without `domains`, the default statistics are used."""
+        with torch.autocast(vectors.device.type, enabled=False):
+            return self.layer_pooling(self.standardiser(vectors, domains or [self.standardiser.default] * len(vectors)))
+
+    def predict(self, embedding: Tensor) -> list[Prediction]:
+        with torch.autocast(embedding.device.type, enabled=False):
+            outputs = {column: head(embedding).detach().cpu() for column, head in self.head_of.items()}
+        require(
+            all(output.isfinite().all() for output in outputs.values()),
+            "The model's output is not finite. Half precision may have overflowed: set the precision to 32.",
+        )
+        decoded = {column: self.head_of[column].decode(output) for column, output in outputs.items()}
+        rows = outputs["label"].double().softmax(1).tolist() if self.labels else [[]] * len(embedding)
+        return [
+            Prediction(
+                label=str(decoded["label"][i]) if self.labels else None,
+                probabilities=dict(zip(self.labels, row, strict=True)),
+                targets={column: decoded[column][i] for column in self.target_columns},
+            )
+            for i, row in enumerate(rows)
+        ]
