@@ -1,0 +1,13 @@
+# Tune all of WavLM above its convolutions. This wants a GPU.
+model:
+  encoder:
+    checkpoint: microsoft/wavlm-base-plus
+    tuned_layers: all
+  objectives:
+    emotion:
+      class_path: ssl_ser.objectives.Emotion
+      init_args: {class_weights: true, label_smoothing: 0.1}
+  optimisation:
+    encoder_lr: 3.0e-5
+trainer:
+  max_epochs: 20

@@ -1,0 +1,1 @@
+"""The `lightning` and `ssl-ser` commands."""

@@ -1,0 +1,82 @@
+"""What the commands that run Lightning share."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+import torch
+import torch.distributed as dist
+from jsonargparse import ArgumentParser
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from ssl_ser.data.datamodule import ROLES, as_list
+from ssl_ser.errors import InputError
+
+_LISTS = {f"--data.{name}" for name in (*ROLES, "labels", "test_speakers", "validation_speakers")}
+# Lightning's advice on things that this package has settled on purpose.
+_SETTLED = (
+    r".*does not have many workers",
+    r".*is smaller than the logging interval",
+    r".*module\(s\) in eval mode",
+    r".*your dataloader is not resumable",
+    r".*sync_dist=True",
+    r".*LeafSpec",
+    r".*There is a wandb run already in progress",
+)
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        if isinstance(cause := ex and (ex.__cause__ or ex), InputError):
+            raise cause
+        hint = " In YAML, put quotes around names such as '03' and 'no'." if "<class 'str'>" in message else ""
+        raise InputError(f"{message}\nSee `{self.prog} --help`.{hint}")
+
+
+def with_text_lists(arguments: Sequence[str]) -> list[str]:
+    """Rewrite `a,b`, `[a,b]` and `a b` as JSON, which the parser would otherwise read as YAML, where 03 is 3."""
+    rewritten, rest = [], list(arguments)
+    while rest:
+        option, equals, value = rest[0].partition("=")
+        if option not in _LISTS:
+            rewritten.append(rest.pop(0))
+            continue
+        rest[:1] = [value] if equals else []
+        count = next((i for i, word in enumerate(rest) if word.startswith("--")), len(rest))
+        names = [name for word in rest[:count] for name in as_list(word)]
+        if not names:
+            raise InputError(f"{option} has no value. Give one, or leave the option out.")
+        rewritten.append(f"{option}={'null' if names == ['null'] else json.dumps(names, ensure_ascii=False)}")
+        del rest[:count]
+    return rewritten
+
+
+@contextmanager
+def running_lightning() -> Iterator[None]:
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for handler in logging.getLogger("ssl_ser").handlers:
+        handler.addFilter(lambda _: getattr(rank_zero_only, "rank", 0) == 0)
+    with warnings.catch_warnings():
+        for message in _SETTLED:
+            warnings.filterwarnings("ignore", message)
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                "The device is out of memory. Lower --data.batch_seconds, or when tuning, pass "
+                "--model.encoder.activation_checkpointing true."
+            ) from error
+        except SIGTERMException:
+            raise SystemExit(143) from None  # Lightning would exit with 0, as if the run had finished
+        except SystemExit as stop:
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+    if dist.is_initialized():
+        dist.barrier()
+        dist.destroy_process_group()

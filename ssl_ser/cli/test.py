@@ -1,0 +1,37 @@
+"""`lightning test`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ssl_ser.cli.parser import Parser, running_lightning, with_text_lists
+from ssl_ser.cli.summary import print_results
+from ssl_ser.data.datamodule import EmotionData
+from ssl_ser.tasks.run_folder import timestamped
+from ssl_ser.tasks.testing import evaluate
+
+_TRAINING_ONLY = {"train", "target", "unlabelled", "unlabelled_share", "target_shots", "split_seed"}
+_SPLITTING = {"folds", "fold", "test_speakers", "validation_speakers", "validation_share"}
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        prog="lightning test",
+        usage="lightning test RUN [--data.test CORPUS] [...]",
+        description="Score a trained model on labelled corpora; without --data.test, on its run's own test split.",
+    )
+    parser.add_argument("model", type=str, help="A run folder, or a model folder.")
+    parser.add_argument("--output_dir", type=str | None, help="Where the results go; by default RUN/tests/<time>.")
+    parser.add_argument("--domain", type=str | None, help="Standardise with this training corpus's statistics.")
+    parser.add_argument("--adapt", type=str, nargs="+", default=[], help="Standardise with this audio's statistics.")
+    parser.add_class_arguments(EmotionData, "data", skip=_TRAINING_ONLY | _SPLITTING)
+    parser.add_argument("--trainer.accelerator", type=str, default="auto", help="auto, cpu or cuda.")
+    parser.add_argument("--trainer.devices", type=int | list[int] | str, default=1, help="How many, or which.")
+    parser.add_argument("--trainer.precision", type=int | str, default="auto", help="32, bf16-mixed or 16-mixed.")
+    with running_lightning():
+        options = parser.instantiate(parser.parse_args(with_text_lists(arguments)))
+        model = Path(options.model).expanduser()
+        output = Path(options.output_dir).expanduser() if options.output_dir else timestamped(model / "tests")
+        results = evaluate(model, options.data, output, options.domain, options.adapt, options.trainer.as_dict())
+    if results:
+        print_results(results, {"Results": output})
+    return 0

@@ -1,0 +1,74 @@
+"""Domain-adversarial training (Ganin et al., 2016), plain or conditioned on the class (Long et al., 2018)."""
+
+import math
+
+from torch import Tensor, nn
+
+from ssl_ser.corpora.table import column_name
+from ssl_ser.data.splits import Splits
+from ssl_ser.errors import require
+from ssl_ser.models.heads import Head
+from ssl_ser.models.model import EmotionModel
+from ssl_ser.objectives.base import Loss, NothingToLearn, Objective, Step
+from ssl_ser.objectives.classification import ColumnClasses
+
+
+class Adversary(Objective):
+    """A discriminator learns each clip's domain from the embedding, while the model learns to hide it.
+
+    Args:
+        against: The column that holds the domain: corpus, language, speaker, or any other.
+        conditional: Show the discriminator the predicted emotion too, so that each class is aligned with itself.
+        weight: Factor on its loss; 0 leaves the objective out.
+        ramp: How fast the reversed gradient grows from 0 to full strength over training; 0 starts at full strength.
+        hidden_size: Width of the discriminator.
+    """
+
+    uses_unlabelled = True
+
+    def __init__(
+        self,
+        against: str = "corpus",
+        conditional: bool = True,
+        weight: float = 1.0,
+        ramp: float = 10.0,
+        hidden_size: int = 256,
+    ) -> None:
+        super().__init__(weight)
+        self.domain_column = self.against = column_name(against)
+        require(self.against != "label", "The adversary cannot be against the label. Use corpus, language or speaker.")
+        require(ramp >= 0, "The adversary's ramp must be 0 or more.")
+        self.needs_emotion_head = self.conditional = conditional
+        self.ramp, self.hidden_size = ramp, hidden_size
+
+    def inspect(self, splits: Splits) -> list[Head]:
+        self.domains = ColumnClasses(splits.train + splits.unlabelled, self.against)
+        if len(self.domains.names) < 2:
+            raise NothingToLearn(
+                f"it needs two domains, but every clip's {self.against} is {self.domains.names[0]}. Add a corpus "
+                "with --data.target, set `against` to speaker, or use the wav2vec_finetune recipe."
+            )
+        return []
+
+    def build(self, model: EmotionModel) -> None:
+        inputs = model.embedding_size * (len(model.labels) if self.conditional else 1)
+        self.discriminator = nn.Sequential(
+            nn.Linear(inputs, self.hidden_size), nn.ReLU(), nn.Linear(self.hidden_size, len(self.domains.names))
+        )
+
+    def strength(self, progress: float) -> float:
+        return math.tanh(self.ramp * progress / 2) if self.ramp else 1.0
+
+    def forward(self, step: Step) -> Loss:
+        strength = self.strength(step.progress)
+        x = reverse_gradient(step.embedding, strength)
+        if self.conditional:
+            x = (step.emotion_logits.detach().softmax(1)[:, :, None] * x[:, None]).flatten(1)
+        loss = self.domains.loss(step, self.discriminator(x))
+        loss.sums = {"domain_accuracy": loss.sums["accuracy"], "strength": step.tensor([strength * loss.count])[0]}
+        return loss
+
+
+def reverse_gradient(x: Tensor, strength: float) -> Tensor:
+    """The same values; the gradient that flows back through them is multiplied by -strength."""
+    return x.detach() - strength * (x - x.detach())

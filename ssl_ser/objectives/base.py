@@ -1,0 +1,98 @@
+"""What an objective is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ssl_ser.data.clips import Clip
+from ssl_ser.data.packing import on_device
+from ssl_ser.data.splits import Splits
+from ssl_ser.errors import InputError, require
+from ssl_ser.models.heads import Head
+from ssl_ser.models.model import EmotionModel
+
+Embed = Callable[[Sequence[Clip]], Tensor]
+
+
+class NothingToLearn(InputError):
+    """The data lacks what an objective needs. An optional objective is then left out."""
+
+
+@dataclass
+class Step:
+    """One batch, encoded once for all objectives."""
+
+    model: EmotionModel
+    clips: list[Clip]
+    unlabelled: list[bool]  # which clips are target or extra audio
+    embedding: Tensor  # [clips, embedding size]
+    progress: float  # from 0 at the first step of training to 1 at the last
+
+    @cached_property
+    def emotion_logits(self) -> Tensor:
+        return self.model.head_of["label"](self.embedding)
+
+    def tensor(self, values: Sequence[float] | np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
+        return on_device(torch.as_tensor(values, dtype=dtype), self.embedding.device)
+
+
+@dataclass
+class Loss:
+    """A sum and what to divide it by: batches differ in size, so the mean is taken over all ranks together.
+
+    `total` must depend on the objective's parameters even when `count` is 0, or DDP would wait for their gradients.
+    """
+
+    total: Tensor
+    count: float
+    sums: dict[str, Tensor] = field(default_factory=dict)  # further figures to log, divided by the same count
+
+
+class Objective(nn.Module):
+    """A training method.
+
+    Args:
+        weight: Factor on its loss; 0 leaves the objective out.
+        optional: Leave it out, rather than stop, when the data lacks what it needs.
+    """
+
+    has_gradient = True
+    uses_unlabelled = False
+    needs_emotion_head = False
+    scored_column: str | None = None  # a column that can rank checkpoints and be tested on
+    domain_column: str | None = None  # a column to keep on unlabelled clips
+
+    def __init__(self, weight: float = 1.0, optional: bool = False) -> None:
+        super().__init__()
+        require(weight >= 0, f"The weight of a {type(self).__name__} objective is {weight}. Give 0 or more.")
+        self.weight, self.optional = weight, optional
+
+    def inspect(self, splits: Splits) -> list[Head]:
+        """Take what is needed from the training data, or raise; return the heads that the model should ship with."""
+        return []
+
+    def build(self, model: EmotionModel) -> None:
+        """Make the parameters that only training uses."""
+
+    def prepare(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
+        """Fit whatever needs no gradient, once, before the first step."""
+
+    def forward(self, step: Step) -> Loss:
+        raise NotImplementedError
+
+
+def column_values(clips: Sequence[Clip], column: str) -> list[str]:
+    """The training data's values of a column, which must exist."""
+    values = [value for clip in clips if (value := class_of(clip, column)) is not None]
+    if not values:
+        columns = sorted({name for clip in clips for name in clip.targets} | {"corpus", "speaker"})
+        raise NothingToLearn(f"the training data has no '{column}' values. Its columns are: {', '.join(columns)}.")
+    return values
+
+
+def class_of(clip: Clip, column: str) -> str | None:
+    return clip.person if column == "speaker" else clip.column(column)

@@ -1,0 +1,1 @@
+"""LightningModules, callbacks, and the two jobs that join them: `fit` and `test`."""

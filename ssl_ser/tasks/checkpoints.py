@@ -1,0 +1,97 @@
+"""The `--checkpoints` options: `last.ckpt`, `best.ckpt` and early stopping."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from ssl_ser.errors import InputError, require
+from ssl_ser.storage import PARTIAL, check_format
+from ssl_ser.tasks.emotion import CHECKPOINT_FORMAT, EmotionTask
+
+LAST, BEST = "last.ckpt", "best.ckpt"
+
+
+class Checkpoints(Callback):
+    """Which weights a run ships, and how often it saves its place.
+
+    Args:
+        select: `best` on validation, or the `last`, for methods whose gains validation cannot see.
+        patience: With `best`, stop after this many validations without a better score; null never stops.
+        every_steps: Save last.ckpt this often within an epoch, as well as at its end.
+    """
+
+    def __init__(self, select: Literal["best", "last"] = "best", patience: int | None = 5, every_steps: int = 200):
+        require(every_steps > 0, "--checkpoints.every_steps must be 1 or more.")
+        require(patience is None or patience > 0, "--checkpoints.patience must be 1 or more, or null.")
+        self.select, self.every_steps = select, every_steps
+        self.patience = patience if patience and select == "best" else math.inf
+        self.folder = Path()
+        self.best_score: list[float] = []
+        self.best_step = self.judged_step = self.saved_step = self.waited = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name) for name in ("best_score", "best_step", "judged_step", "saved_step", "waited")
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        vars(self).update(state_dict)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.folder = trainer.strategy.broadcast(self.folder)  # each process may have drawn its own time stamp
+        trainer.should_stop = self.waited >= self.patience
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
+        # Lightning would skip the validation that is due when it resumes from an epoch's last batch.
+        due = trainer.global_step >= self.saved_step + self.every_steps
+        between_steps = not trainer.fit_loop._should_accumulate()
+        if due and between_steps and not trainer.is_last_batch:
+            self.save(trainer, LAST)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.select == "last" or trainer.global_step == self.judged_step:
+            return
+        figures = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        # UAR on a few speakers ties often, so the log loss decides then.
+        score = [figures["val/uar"], -figures["val/log_loss"]] if "val/uar" in figures else [figures["val/ccc"]]
+        self.judged_step, self.waited = trainer.global_step, self.waited + 1
+        if score > self.best_score:
+            self.best_score, self.best_step, self.waited = score, trainer.global_step, 0
+            self.save(trainer, BEST)
+        trainer.should_stop |= self.waited >= self.patience
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.save(trainer, LAST)
+
+    def save(self, trainer: Trainer, name: str) -> None:
+        task = trainer.lightning_module
+        if name == LAST:
+            if isinstance(task, EmotionTask) and task.guard.skipped_in_a_row:
+                return
+            self.saved_step = trainer.global_step
+        scratch = self.folder / f".{name}{PARTIAL}"
+        trainer.save_checkpoint(scratch, weights_only=name == BEST)
+        if trainer.is_global_zero:
+            scratch.replace(self.folder / name)
+
+    def restore_selected(self, trainer: Trainer, task: EmotionTask) -> int:
+        """Put the weights to ship into the task, and return their step."""
+        if not self.best_score:
+            return trainer.global_step
+        trainer.strategy.barrier()
+        checkpoint = read_checkpoint(self.folder / BEST)
+        task.on_load_checkpoint(checkpoint)
+        task.load_state_dict(checkpoint["state_dict"])
+        return checkpoint["global_step"]
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises a different type for each kind of damage
+        raise InputError(f"{path} is missing or damaged. Restore it, or start again in another --run_dir.") from error
+    check_format(checkpoint, CHECKPOINT_FORMAT, path)
+    return checkpoint

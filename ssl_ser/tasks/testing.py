@@ -1,0 +1,112 @@
+"""Testing a finished model, on its run's test split or on other corpora."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ssl_ser.corpora.audio_files import expand_folders
+from ssl_ser.corpora.catalog import KNOWN
+from ssl_ser.data.classes import announce_dropped, keep_classes, named_classes, refuse_unseen
+from ssl_ser.data.datamodule import EmotionData
+from ssl_ser.data.people import collections, identify
+from ssl_ser.data.splits import Splits, refuse_leaks, warn_of_namesakes
+from ssl_ser.encoders.weights import read_description
+from ssl_ser.errors import require, some
+from ssl_ser.evaluation.results import RESULTS, compile_results, write_results
+from ssl_ser.inference.recognizer import Recognizer
+from ssl_ser.models.folder import find_model, load_model
+from ssl_ser.models.hardware import choose_precision
+from ssl_ser.tasks.run_folder import RunFolder
+from ssl_ser.tasks.scoring import ScoringTask
+from ssl_ser.tasks.trainer import make_trainer
+
+
+def evaluate(
+    path: Path,
+    data: EmotionData,
+    output: Path,
+    domain: str | None,
+    adapt: Sequence[str],
+    trainer_options: dict[str, Any],
+) -> dict[str, Any] | None:
+    """Write the results to `output`, and return them on rank 0."""
+    folder = find_model(path)
+    require(not (output / RESULTS).exists(), f"{output} already holds results. Choose another --output_dir.")
+    trainer = make_trainer(trainer_options)
+    task = ScoringTask()
+    task.model, task.data = load_model(folder), data
+    standardiser = task.model.standardiser
+    standardiser.choose(domain)
+    run = RunFolder(folder.absolute().parent)
+    trained = run.splits()
+    data.splits = _test_split(data, task.model.labels, trained)
+    if trained:
+        refuse_seen(run, data)
+        data.splits.train, data.splits.validation = trained.train, trained.validation
+        data.splits.unlabelled = trained.unlabelled
+    if adapt:
+        Recognizer(task.model, str(trainer.strategy.root_device), trainer.precision).adapt(expand_folders(adapt))
+    elif trained and not domain:
+        task.own_statistics = {(c.origin, c.corpus) for c in trained.seen() if c.corpus in standardiser.domains}
+    if trainer.is_global_zero:
+        output.mkdir(parents=True, exist_ok=True)
+    trainer.test(task, datamodule=data, verbose=False)
+    if not trainer.is_global_zero:
+        return None
+
+    protocol = {
+        "model": str(folder.absolute()),
+        "fold": run.record()["settings"]["data.fold"] if trained else 0,
+        "adapted_on": list(adapt),
+        "overlap_checked": trained is not None,
+    }
+    results = compile_results(task.scored, data.splits, protocol | scoring_protocol(task))
+    provenance = read_description(folder).get("provenance", {})
+    results["protocol"]["synthetic"] |= provenance.get("synthetic", False)
+    results["protocol"]["seed"] = provenance.get("seed")
+    write_results(output, task.scored, results)
+    return results
+
+
+def scoring_protocol(task: ScoringTask) -> dict[str, Any]:
+    clips, trainer = task.data.splits.test, task.trainer
+    return {
+        "statistics": dict(zip((clip.corpus for clip in clips), task.domains(clips), strict=True)),
+        "precision": choose_precision(trainer.precision, trainer.strategy.root_device.type),
+    }
+
+
+def refuse_seen(run: RunFolder, data: EmotionData) -> None:
+    """Raise if an earlier run was trained on the speakers or the audio that `data` tests on."""
+    earlier = run.splits()
+    assert earlier is not None
+    collection_of = collections(earlier.seen() + data.splits.test, data.shared_speakers)
+    seen, test = ([identify(clip, collection_of) for clip in own] for own in (earlier.seen(), data.splits.test))
+    refuse_leaks(seen, test, "test", data.splits.allow_speaker_overlap, f"the training data of {run.path}")
+    if data.shared_speakers is None:
+        warn_of_namesakes(seen, test)
+
+
+def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -> Splits:
+    overlap, skipped = data.rule.allow_speaker_overlap, []
+    if data.specs["test"]:
+        clips = data.list_corpora(classes)["test"]
+        collection_of = collections(clips, data.shared_speakers)
+        clips = [identify(clip, collection_of) for clip in clips]
+    else:
+        require(trained, "This model folder has no run around it, and so no test split. Name one with --data.test.")
+        assert trained is not None
+        clips, skipped, overlap = trained.test, trained.skipped, overlap or trained.allow_speaker_overlap
+    if classes:
+        kept = named_classes(data.labels, classes, "the model") if data.labels else classes
+        if not data.labels:  # a known corpus's further classes are no typing errors
+            refuse_unseen([clip for clip in clips if clip.origin not in KNOWN], classes)
+        announce_dropped(clips, kept)
+        clips = keep_classes(clips, kept)
+        require(
+            any(clip.label for clip in clips),
+            f"{some(data.specs['test'])} has no clip labelled {some(kept)}. Use `lightning predict` without labels.",
+        )
+    usable, too_short = data.usable(clips)
+    require(usable, "Every test clip is shorter than 25 ms. Give longer ones.")
+    return Splits(classes, test=usable, skipped=skipped + too_short, allow_speaker_overlap=overlap)
