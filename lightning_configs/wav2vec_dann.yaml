@@ -10,10 +10,12 @@ model:
       class_path: ssl_ser.objectives.Emotion
     adversary:
       class_path: ssl_ser.objectives.Adversary
-      init_args: {against: corpus, conditional: true, weight: 0.3}
+      init_args: {against: corpus, conditional: true, weight: 1.0}
     entropy:
       class_path: ssl_ser.objectives.TargetEntropy
-      init_args: {weight: 1.0, optional: true}
+      init_args: {weight: 0.1, optional: true}
+data:
+  batch_seconds: 160  # half labelled, half target
 checkpoints:
   select: last  # validation speakers come from the source, so they cannot show gains on the target
 trainer:

@@ -3,8 +3,10 @@ import os
 import pytest
 import torch
 
+from ssl_ser.cli.main import main
 from ssl_ser.corpora.demo import SOURCE, read_demo
 from ssl_ser.data.audio import read_audio
+from tests.runs import fit_command
 from tests.tiny import FAMILIES, reference_encoder, save_encoder, tone_corpus
 
 
@@ -47,3 +49,38 @@ def target(tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo_waves():
     return [torch.from_numpy(read_audio(utterance.path)) for utterance in read_demo(SOURCE)[:12:6]]
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line in this process, which spares the imports. It must end with `code`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        found = main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert found == code, output.err
+        return output
+
+    return run
+
+
+@pytest.fixture
+def fit(cli, encoders, source, tmp_path):
+    """A short run on tones with a tiny encoder. Options given here override these."""
+
+    def run(recipe, *options, name="run", code=0):
+        output = cli(*fit_command(recipe, encoders["wav2vec2"], source, tmp_path / name), *options, code=code)
+        return output.err if code else tmp_path / name
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(encoders, source, target, tmp_path_factory):
+    """A finished run that adapted to the target. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    command = fit_command("wav2vec_dann", encoders["wav2vec2"], source, folder)
+    assert main([*command, "--data.target", str(target), "--trainer.max_epochs", "6"]) == 0
+    return folder

@@ -61,6 +61,7 @@ def running_lightning() -> Iterator[None]:
         logging.getLogger(name).setLevel(logging.WARNING)
     for handler in logging.getLogger("ssl_ser").handlers:
         handler.addFilter(lambda _: getattr(rank_zero_only, "rank", 0) == 0)
+    callers_group = dist.is_initialized()
     with warnings.catch_warnings():
         for message in _SETTLED:
             warnings.filterwarnings("ignore", message)
@@ -77,6 +78,6 @@ def running_lightning() -> Iterator[None]:
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
-    if dist.is_initialized():
+    if dist.is_initialized() and not callers_group:
         dist.barrier()
         dist.destroy_process_group()

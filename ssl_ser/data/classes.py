@@ -74,6 +74,5 @@ def keep_classes(clips: Sequence[Clip], classes: Sequence[str]) -> list[Clip]:
 def announce_dropped(clips: Iterable[Clip], classes: Sequence[str]) -> None:
     dropped = Counter(clip.label for clip in clips if clip.label and clip.label not in classes)
     if dropped:
-        log.info(
-            f"Classes left out: {some((f'{name} ({count} clips)' for name, count in sorted(dropped.items())), 30)}"
-        )
+        counts = (f"{name} ({count} clips)" for name, count in sorted(dropped.items()))
+        log.info(f"Neither learned nor tested: {some(counts, 30)}")

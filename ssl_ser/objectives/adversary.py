@@ -1,7 +1,5 @@
 """Domain-adversarial training (Ganin et al., 2016), plain or conditioned on the class (Long et al., 2018)."""
 
-import math
-
 from torch import Tensor, nn
 
 from ssl_ser.corpora.table import column_name
@@ -56,11 +54,8 @@ class Adversary(Objective):
             nn.Linear(inputs, self.hidden_size), nn.ReLU(), nn.Linear(self.hidden_size, len(self.domains.names))
         )
 
-    def strength(self, progress: float) -> float:
-        return math.tanh(self.ramp * progress / 2) if self.ramp else 1.0
-
     def forward(self, step: Step) -> Loss:
-        strength = self.strength(step.progress)
+        strength = step.ramp(self.ramp)
         x = reverse_gradient(step.embedding, strength)
         if self.conditional:
             x = (step.emotion_logits.detach().softmax(1)[:, :, None] * x[:, None]).flatten(1)

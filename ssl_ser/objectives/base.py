@@ -1,5 +1,6 @@
 """What an objective is given, and what it gives back."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -35,6 +36,10 @@ class Step:
     @cached_property
     def emotion_logits(self) -> Tensor:
         return self.model.head_of["label"](self.embedding)
+
+    def ramp(self, speed: float) -> float:
+        """Ganin's schedule, 2 / (1 + exp(-speed * progress)) - 1. A speed of 0 means 1 from the start."""
+        return math.tanh(speed * self.progress / 2) if speed else 1.0
 
     def tensor(self, values: Sequence[float] | np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         return on_device(torch.as_tensor(values, dtype=dtype), self.embedding.device)

@@ -52,11 +52,7 @@ def assert_agreement(model, checkpoint, clips, packed, gradient_states=None):
     assert gradients.keys() - own.keys() <= {"feature_extractor.conv_layers.0.conv.bias"}  # GroupNorm removes it
     # Some gradients, such as the key bias's, are zero on paper and only rounding noise in both.
     floor = 1e-3 * max(float(gradient.norm()) for gradient in gradients.values())
-    gradient_error = max(
-        relative_error(tensor.grad, gradients[name], floor)
-        for name, tensor in encoder.named_parameters()
-        if tensor.requires_grad
-    )
+    gradient_error = max(relative_error(gradient, gradients[name], floor) for name, gradient in own.items())
     print(f"states {state_error:.1e}, gradients {gradient_error:.1e}")
     assert state_error < 1e-4
     assert gradient_error < 1e-4
@@ -123,9 +119,25 @@ def test_num_layers_keeps_the_lowest_states_as_they_are(tmp_path, layout):
 @FORMS
 def test_the_real_wav2vec2(demo_waves, packed):
     try:
-        PretrainedEncoder(REAL).load()
+        encoder = PretrainedEncoder(REAL, tuned_layers=1).load()
     except InputError as error:
         pytest.skip(str(error))
-    assert_agreement(
-        transformers.Wav2Vec2Model.from_pretrained(REAL, use_kernels=False).eval(), REAL, demo_waves, packed
+    model = transformers.Wav2Vec2Model.from_pretrained(REAL, use_kernels=False).eval()
+    assert_agreement(model, REAL, demo_waves, packed, gradient_states=12)
+
+    # The top layer of this checkpoint is so ill-conditioned that transformers in fp32 is 1e-3 from itself in fp64.
+    encoder.packed = packed
+    states = encoder(PackedBatch.of(demo_waves[:1])).states
+    backward(states[-1:])
+    gradients = []
+    for dtype in (torch.float32, torch.float64):
+        layer = model.encoder.layers[-1].to(dtype)
+        layer.zero_grad()
+        backward([layer(states[-2][None].to(dtype))[0].reshape(states[-1].shape)])
+        gradients.append(layer.attention.k_proj.weight.grad.clone())
+    rounded, exact = gradients
+    own = encoder.encoder.layers[-1].attention.k_proj.weight.grad
+    print(
+        f"top layer against fp64: {relative_error(own, exact):.1e}; transformers {relative_error(rounded, exact):.1e}"
     )
+    assert relative_error(own, exact) < 3 * relative_error(rounded, exact)

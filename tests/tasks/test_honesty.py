@@ -1,0 +1,59 @@
+"""What training may not see does not change what it makes."""
+
+import random
+
+import pytest
+
+from tests.runs import assert_same_weights, probabilities, results
+from tests.tiny import read_rows, tone_corpus, write_rows
+
+
+def shuffled_copy(manifest, folder, chosen=lambda row: True):
+    rows = [row | {"path": manifest.parent / row["path"]} for row in read_rows(manifest)]
+    affected = [row for row in rows if chosen(row)]
+    for column in ("label", "arousal"):
+        values = random.Random(0).sample([row[column] for row in affected], len(affected))
+        for row, value in zip(affected, values, strict=True):
+            row[column] = value
+    return write_rows(folder / manifest.name, rows)
+
+
+def test_the_targets_labels_are_never_read(fit, target, tmp_path):
+    options = ("--data.labels", "angry,sad", "--model.encoder.tuned_layers", 1, "--model.objectives.arousal")
+    options += ('{"class_path": "Dimension", "init_args": {"column": "arousal"}}',)
+    plain = fit("wav2vec_dann", *options, "--data.target", target)
+    shuffled = fit("wav2vec_dann", *options, "--data.target", shuffled_copy(target, tmp_path), name="shuffled")
+    assert_same_weights(plain, shuffled)
+    assert results(plain)["log_loss"] != results(shuffled)["log_loss"]
+
+
+@pytest.mark.parametrize("recipe", ["probe", "wav2vec_multitask"])
+def test_test_labels_choose_nothing(fit, source, tmp_path, recipe):
+    plain = fit(recipe, "--trainer.max_epochs", 4)
+    speakers = results(plain)["protocol"]["speakers"]
+    assert speakers["validation"] and not set(speakers["validation"]) & {*speakers["train"], *speakers["test"]}
+    copy = shuffled_copy(source, tmp_path, lambda row: f"source/{row['speaker']}" in speakers["test"])
+    shuffled = fit(recipe, "--trainer.max_epochs", 4, "--data.train", copy, name="shuffled")
+    assert_same_weights(plain, shuffled)
+    assert probabilities(plain / "predictions.csv") == probabilities(shuffled / "predictions.csv")
+    assert results(plain)["log_loss"] != results(shuffled)["log_loss"]
+
+
+def test_the_order_of_rows_changes_nothing(fit, source, tmp_path):
+    rows = [row | {"path": source.parent / row["path"]} for row in reversed(read_rows(source))]
+    backwards = fit("wav2vec_finetune", "--data.train", write_rows(tmp_path / source.name, rows), name="backwards")
+    assert_same_weights(fit("wav2vec_finetune"), backwards)
+
+
+def test_classes_default_to_the_shared_ones(fit, tmp_path):
+    other = tone_corpus(tmp_path / "other", 2, seed=5, pitches={"Anger": 900, "sadness": 200, "bored": 400})
+    found = results(fit("probe", "--data.test", other))
+    assert (found["protocol"]["labels"], found["count"]) == (["angry", "sad"], 8)
+    assert found["protocol"]["statistics"] == {"other": "pooled"}
+
+
+def test_an_encoder_tuned_on_the_test_speakers_is_refused(fit):
+    tuned = fit("wav2vec_finetune", name="tuned")
+    assert results(fit("probe", "--model.encoder.checkpoint", tuned))["uar"] == 1
+    error = fit("probe", "--model.encoder.checkpoint", tuned, "--data.fold", 1, name="leaky", code=2)
+    assert f"the training data of {tuned}" in error
