@@ -42,8 +42,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def target(tmp_path_factory):
-    pitches = {"angry": 1000, "happy": 2600, "sad": 240}
-    return tone_corpus(tmp_path_factory.mktemp("corpus") / "target", speakers=4, seed=1, pitches=pitches)
+    return tone_corpus(tmp_path_factory.mktemp("corpus") / "target", speakers=4, seed=1, noise=0.03)
 
 
 @pytest.fixture(scope="session")

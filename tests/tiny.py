@@ -16,8 +16,6 @@ PITCHES = {"angry": 900, "happy": 2400, "sad": 200}
 
 def reference_encoder(family="wav2vec2", layout="base", **overrides):
     """A transformers model in which no tensor is left at a neutral 0 or 1."""
-    import transformers
-
     large = layout == "large"
     settings = {
         "hidden_size": 32,
@@ -33,8 +31,21 @@ def reference_encoder(family="wav2vec2", layout="base", **overrides):
         "do_stable_layer_norm": large,
         "conv_bias": large,
     }
+    return _random_model(family, settings | overrides)
+
+
+def reference_whisper(**overrides):
+    sizes = {"layers": 3, "attention_heads": 4, "ffn_dim": 48}
+    settings = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    tokens = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "decoder_start")}
+    return _random_model("whisper", settings | tokens | {"d_model": 32, "vocab_size": 8} | overrides)
+
+
+def _random_model(family, settings):
+    import transformers
+
     torch.manual_seed(0)
-    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **settings | overrides))
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **settings))
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
@@ -54,9 +65,12 @@ def waves(*lengths, seed=0):
     return [0.1 * (i + 1) * torch.randn(n, generator=generator) + 0.05 * i for i, n in enumerate(lengths)]
 
 
-def tone(pitch, seconds, random):
+def tone(pitch, seconds, random, noise=0.005):
+    """It alternates with a fixed chord, since GroupNorm would erase the spectrum of a steady sound."""
     time = np.arange(int(seconds * 16000)) / 16000
-    return 0.3 * np.sin(2 * np.pi * pitch * time) + 0.02 * random.normal(size=len(time))
+    chord = sum(np.sin(2 * np.pi * own * time) for own in (310, 1330, 3170, 6010)) / 2
+    sound = np.where(time % 0.1 < 0.08, np.sin(2 * np.pi * pitch * time), chord)
+    return 0.3 * sound + noise * random.normal(size=len(time))
 
 
 def write_rows(path, rows):
@@ -72,15 +86,13 @@ def read_rows(path):
         return list(csv.DictReader(stream))
 
 
-def tone_corpus(folder, speakers=6, takes=2, seed=0, pitches=PITCHES):
+def tone_corpus(folder, speakers=6, takes=2, seed=0, pitches=PITCHES, noise=0.005):
     """A manifest of tones whose pitch gives the class away."""
     folder.mkdir(parents=True, exist_ok=True)
     random, rows = np.random.default_rng(seed), []
     for speaker, (index, (label, pitch)), take in product(range(speakers), enumerate(pitches.items()), range(takes)):
         name = f"{speaker}_{index}_{take}.wav"
-        soundfile.write(
-            folder / name, tone(pitch * random.uniform(0.95, 1.05), random.uniform(0.3, 0.6), random), 16000
-        )
+        soundfile.write(folder / name, tone(pitch, random.integers(3, 7) / 10, random, noise), 16000)
         rows.append(
             {
                 "path": name,

@@ -40,7 +40,7 @@ def run(arguments: Sequence[str]) -> int:
         options.run_dir = str(_run_folder(options, recipe))
         _settle_paths(options, adapts=parser.instantiate(options).model.adapts)
         parts = parser.instantiate(options)
-        config = yaml.safe_load(parser.dump(options, skip_none=False))
+        config = yaml.safe_load(parser.dump(options, skip_unset=False))
         del config["ckpt_path"]
         config["run_dir"] = os.path.abspath(options.run_dir)
         trainer_options = dict(vars(parts.trainer))

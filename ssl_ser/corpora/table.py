@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from ssl_ser.corpora.labels import fold
 from ssl_ser.errors import InputError, require, some
@@ -30,9 +30,9 @@ def column_name(text: str) -> str:
 def read_table(path: Path, key_columns: Collection[str]) -> list[Row]:
     """The non-empty rows under the header, which is known by holding one of `key_columns`. All cells stay text."""
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than 1 GiB. Split it, and list the parts.")
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    require(decoded is not None, f"{path} is not a text table. Save it as CSV in UTF-8.")
-    lines = list(io.StringIO(str(decoded), newline=None))
+    # A byte-order mark decides, then the first of these that fits. Guessing by statistics misreads short UTF-8 files.
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    lines = list(io.StringIO(text, newline=None))
     header_index, separator = _find_header(path, lines, key_columns)
     reader = csv.reader(lines[header_index:], delimiter=separator, skipinitialspace=True)
     rows = []

@@ -44,8 +44,8 @@ class Batch:
 
 
 class BatchReader(Dataset[Batch]):
-    def __init__(self, clips: Sequence[Clip], cache: FeatureCache | None) -> None:
-        self.clips, self.cache = clips, cache
+    def __init__(self, clips: Sequence[Clip], cache: FeatureCache | None, trim: bool = False) -> None:
+        self.clips, self.cache, self.trim = clips, cache, trim
 
     def __getitem__(self, index: list[int]) -> Batch:
         clips = [self.clips[i] for i in index]
@@ -57,7 +57,7 @@ class BatchReader(Dataset[Batch]):
             index,
             clips,
             cached=[features is not None for features in found],
-            audio=PackedBatch.of(waveforms) if waveforms else None,
+            audio=PackedBatch.of(waveforms, self.trim) if waveforms else None,
             vectors=torch.stack([features.vectors for features in hits]) if hits else None,
             frames=torch.cat(frames) if frames else None,
             frame_counts=[len(own) for own in frames],

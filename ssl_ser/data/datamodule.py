@@ -100,6 +100,7 @@ class EmotionData(LightningDataModule):
         )
         self.store = TensorStore(cache_folder() / "features", cache_gb * 1e9)
         self.cache: FeatureCache | None = None
+        self.trim = False
         self.splits = Splits([])
 
     def plan(self, columns: Columns) -> None:
@@ -196,7 +197,7 @@ class EmotionData(LightningDataModule):
         on_gpu = trainer.strategy.root_device.type == "cuda"
         automatic = min(8, ((os.cpu_count() or 1) - 1) // trainer.num_devices) if on_gpu else 0
         workers = automatic if self.num_workers is None else self.num_workers
-        return batch_loader(BatchReader(clips, self.cache), batches, workers, pinned=on_gpu)
+        return batch_loader(BatchReader(clips, self.cache, self.trim), batches, workers, pinned=on_gpu)
 
     def _attached_trainer(self) -> Trainer:
         assert self.trainer is not None

@@ -26,34 +26,42 @@ class FeatureCache:
     def __init__(self, store: TensorStore, fingerprints: Sequence[str], settings: object, with_frames: bool) -> None:
         self._store, self._fingerprints, self.with_frames = store, list(fingerprints), with_frames
         self._settings = digest(_FORMAT, fingerprints[0], settings)
-        self._in_memory: dict[str, Tensor] = {}
+        self._in_memory: dict[tuple[str, float], Tensor] = {}
 
     def read(self, clip: Clip) -> Features | None:
-        vectors = self._in_memory.get(clip.content)
+        vectors = self._in_memory.get((clip.content, clip.speed))
         if vectors is None:
             entry = self._store.get(self._key(clip, "vectors"))
             if not entry.keys() >= set(self._fingerprints):
                 return None
-            vectors = torch.from_numpy(np.stack([entry[name] for name in self._fingerprints]))
-            self._remember(clip, vectors)
+            vectors = self._remember(clip, entry)
         if not self.with_frames:
             return Features(vectors, None)
         entry = self._store.get(self._key(clip, self._fingerprints[-1]))
         return Features(vectors, torch.from_numpy(entry["frames"])) if entry else None
 
-    def write(self, clip: Clip, features: Features) -> None:
-        vectors = features.vectors.to("cpu", copy=True)
-        if not vectors.isfinite().all():
-            return
-        self._remember(clip, vectors)
-        key = self._key(clip, "vectors")
-        self._store.put(key, dict(zip(self._fingerprints, vectors.numpy(), strict=True)) | self._store.get(key))
-        if features.frames is not None:
-            self._store.put(self._key(clip, self._fingerprints[-1]), {"frames": features.frames.cpu().numpy()})
+    def write(self, clip: Clip, features: Features) -> Features:
+        """Returns the features to use. Stored values win, so that runs agree to the last bit, whoever came first."""
+        if not features.vectors.isfinite().all():
+            return features
+        entry = self._add(clip, "vectors", dict(zip(self._fingerprints, features.vectors.cpu().numpy(), strict=True)))
+        vectors = self._remember(clip, entry).to(features.vectors.device)
+        if features.frames is None:
+            return Features(vectors, None)
+        entry = self._add(clip, self._fingerprints[-1], {"frames": features.frames.cpu().numpy()})
+        return Features(vectors, torch.from_numpy(entry["frames"]).to(vectors.device))
 
-    def _remember(self, clip: Clip, vectors: Tensor) -> None:
+    def _add(self, clip: Clip, kind: str, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        stored = self._store.get(key := self._key(clip, kind))
+        if tensors.keys() - stored.keys():
+            self._store.put(key, tensors | stored)
+        return tensors | stored
+
+    def _remember(self, clip: Clip, entry: dict[str, np.ndarray]) -> Tensor:
+        vectors = torch.from_numpy(np.stack([entry[name] for name in self._fingerprints]))
         if len(self._in_memory) * vectors.nbytes < _MEMORY_BYTES:
-            self._in_memory[clip.content] = vectors
+            self._in_memory[clip.content, clip.speed] = vectors
+        return vectors
 
     def _key(self, clip: Clip, kind: str) -> str:
-        return digest(self._settings, clip.content, clip.used_samples, kind)
+        return digest(self._settings, clip.content, clip.speed, clip.used_samples, kind)

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ssl_ser.data.trimming import trim_silence
+
 Item = TypeVar("Item")
 
 
@@ -17,7 +19,9 @@ class PackedBatch:
     lengths: list[int]
 
     @classmethod
-    def of(cls, waveforms: Sequence[np.ndarray | Tensor]) -> Self:
+    def of(cls, waveforms: Sequence[np.ndarray | Tensor], trim: bool = False) -> Self:
+        if trim:
+            waveforms = [trim_silence(np.asarray(wave)) for wave in waveforms]
         return cls(torch.cat([torch.as_tensor(wave) for wave in waveforms]), [len(wave) for wave in waveforms])
 
     def waveforms(self) -> Sequence[Tensor]:
@@ -37,6 +41,11 @@ def fill(items: Iterable[Item], size: Callable[[Item], int], budget: float) -> I
         used += needed
     if run:
         yield run
+
+
+def places_in_clips(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Each position of a row, counted from the start of its own clip."""
+    return np.arange(np.sum(lengths)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def on_device(values: Sequence[float] | np.ndarray | Tensor, device: torch.device) -> Tensor:

@@ -1,1 +1,1 @@
-"""`PackedBatch` to every layer's frames: wav2vec2, HuBERT and WavLM in one implementation."""
+"""`PackedBatch` to every layer's frames: wav2vec2, HuBERT, WavLM and Whisper in one implementation."""

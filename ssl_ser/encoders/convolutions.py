@@ -1,13 +1,14 @@
 """The convolutions that turn a waveform into frames. Tensors are [time, channels], the fastest layout."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ssl_ser.data.packing import PackedBatch, on_device
+from ssl_ser.data.packing import PackedBatch, on_device, places_in_clips
 from ssl_ser.encoders.architecture import Architecture
 
 _ROW_MULTIPLE = 256  # frames; few distinct row lengths mean few cuDNN plans
@@ -62,6 +63,12 @@ class Convolutions(nn.Module):
         assert isinstance(layer, ConvLayer)
         return layer
 
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        super().requires_grad_(requires_grad)
+        if isinstance(self.first.layer_norm, nn.GroupNorm) and self.first.conv.bias is not None:
+            self.first.conv.bias.requires_grad_(False)  # the norm removes it, and DDP wants no idle parameter
+        return self
+
     def forward(self, audio: PackedBatch, packed: bool) -> Tensor:
         """-> [frames of all clips, channels]"""
         waves = [self._prepare(wave) for wave in audio.waveforms()]
@@ -91,7 +98,7 @@ class Convolutions(nn.Module):
             [F.pad(wave, (0, span * shape.hop - len(wave))) for wave, span in zip(waves, spans, strict=True)]
         )
         owner = np.repeat(np.arange(len(waves)), spans)
-        place = np.arange(len(owner)) - (np.cumsum(spans) - spans)[owner]
+        place = places_in_clips(spans)
         lengths = np.array([len(wave) for wave in waves])
         if isinstance(self.first.layer_norm, nn.GroupNorm):
             x = self._packed_group_norm(row, owner, place, lengths)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ssl_ser.encoders.architecture import Architecture
 from ssl_ser.encoders.layouts import GatedBias, Layout
+from ssl_ser.encoders.whisper import PositionTable
 
 
 class FeatureProjection(nn.Module):
@@ -62,7 +63,8 @@ class Attention(nn.Module):
     def __init__(self, shape: Architecture, first: bool) -> None:
         super().__init__()
         width, self.heads, self.dropout = shape.hidden_size, shape.num_attention_heads, shape.attention_dropout
-        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
+        self.q_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(3))
+        self.k_proj = nn.Linear(width, width, bias=not shape.is_whisper)
         gated = shape.model_type == "wavlm"
         self.rel_attn_embed = RelativePositions(shape) if gated and first else None
         if gated:
@@ -115,7 +117,7 @@ class Transformer(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.pre_norm = shape.do_stable_layer_norm
-        self.pos_conv_embed = PositionConvolution(shape)
+        self.pos_conv_embed = PositionTable(shape) if shape.is_whisper else PositionConvolution(shape)
         has_norm = not (self.pre_norm and shape.truncated)
         self.layer_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps) if has_norm else nn.Identity()
         self.dropout = nn.Dropout(shape.hidden_dropout)

@@ -25,6 +25,7 @@ class GatedBias(NamedTuple):
 
 
 class Layout(Protocol):
+    lengths: np.ndarray
     longest: int  # no attention spans more frames than this
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -38,18 +39,18 @@ class PlainLayout:
     """Clip by clip: fastest on a CPU."""
 
     def __init__(self, lengths: Sequence[int]) -> None:
-        self.lengths, self.longest = list(lengths), max(lengths)
+        self.lengths, self.longest = np.array(lengths), max(lengths)
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         padding, groups = weight.shape[2] // 2, x.shape[1] // weight.shape[1]
         outputs = [
             F.conv1d(clip.T[None], weight, bias, padding=padding, groups=groups)[0, :, : len(clip)].T
-            for clip in x.split(self.lengths)
+            for clip in x.split(self.lengths.tolist())
         ]
         return torch.cat(outputs)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
-        return _attend_in_blocks(q, k, v, bias, dropout, [_Block(1, length, None) for length in self.lengths])
+        return _attend_in_blocks(q, k, v, bias, dropout, [_Block(1, length, None) for length in self.lengths.tolist()])
 
 
 class PackedLayout:

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 
 from ssl_ser.encoders.architecture import Architecture
-from ssl_ser.encoders.wav2vec import Wav2VecEncoder
+from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.weights import EncoderFiles, assign_tensors
 from ssl_ser.errors import require
 
@@ -59,9 +59,9 @@ class PretrainedEncoder:
             shape = replace(shape, num_hidden_layers=self.num_layers, truncated=True)
         return shape if self.dropout is None else replace(shape, **dict.fromkeys(_DROPOUTS, self.dropout))  # type: ignore[arg-type]
 
-    def load(self) -> Wav2VecEncoder:
+    def load(self) -> SpeechEncoder:
         with torch.device("meta"):
-            encoder = Wav2VecEncoder(self.architecture())
+            encoder = SpeechEncoder(self.architecture())
         assign_tensors(encoder, EncoderFiles(self.checkpoint).tensors(), f"Encoder '{self.checkpoint}'")
         encoder.tune(self.tuned_layers, self.tune_convolutions, self.lora_rank, self.lora_alpha)
         encoder.activation_checkpointing = self.activation_checkpointing

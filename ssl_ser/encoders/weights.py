@@ -21,8 +21,16 @@ MODEL_DESCRIPTION, MODEL_WEIGHTS = "model.json", "model.safetensors"
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _OPTION = "--model.encoder.checkpoint"
-_FAMILY_PREFIX = re.compile(rf"^({'|'.join(FAMILIES)})\.")
+_FAMILY_PREFIX = re.compile(rf"^({'|'.join(FAMILIES)}|model)\.")
 _WEIGHT_NORM = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
+_WHISPER_PARTS = {
+    "encoder.conv": "feature_extractor.conv",
+    "embed_positions": "pos_conv_embed",
+    "self_attn_layer_norm": "layer_norm",
+    "self_attn": "attention",
+    "fc1": "feed_forward.intermediate_dense",
+    "fc2": "feed_forward.output_dense",
+}
 
 
 class EncoderFiles:
@@ -129,6 +137,6 @@ def assign_tensors(module: nn.Module, tensors: Mapping[str, Tensor], source: obj
 
 
 def _own_name(name: str) -> str:
-    for new, old in _WEIGHT_NORM.items():
-        name = name.replace(new, old)
+    for theirs, ours in (_WEIGHT_NORM | _WHISPER_PARTS).items():
+        name = name.replace(theirs, ours)
     return _FAMILY_PREFIX.sub("", name)

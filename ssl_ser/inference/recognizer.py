@@ -109,7 +109,7 @@ class Recognizer:
         for batch in fill(pieces, lambda piece: len(piece.wave), budget):
             vectors = None
             if usable := [piece.wave for piece in batch if piece.refusal is None]:
-                audio = PackedBatch.of(usable)
+                audio = PackedBatch.of(usable, self.model.trim_silence)
                 with torch.no_grad(), autocast(self.device, self.precision):
                     vectors = self.model.pool(PackedBatch(on_device(audio.samples, self.device), audio.lengths))
             yield batch, vectors

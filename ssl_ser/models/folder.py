@@ -12,7 +12,7 @@ from ssl_ser import __version__
 from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.encoders.architecture import Architecture
 from ssl_ser.encoders.lora import merged_state
-from ssl_ser.encoders.wav2vec import Wav2VecEncoder
+from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.weights import (
     MODEL_DESCRIPTION,
     MODEL_FORMAT,
@@ -40,6 +40,7 @@ def describe(model: EmotionModel) -> dict[str, Any]:
         "format_version": MODEL_FORMAT,
         "ssl_ser": __version__,
         "sample_rate": SAMPLE_RATE,
+        "trim_silence": model.trim_silence,
         "heads": [_describe_part(head) for head in model.head_of.values()],
         "domains": model.standardiser.domains,
         "default_domain": model.standardiser.default,
@@ -78,12 +79,13 @@ def load_model(path: str | os.PathLike[str]) -> EmotionModel:
     try:
         with torch.device("meta"):
             model = EmotionModel(
-                Wav2VecEncoder(Architecture.from_config(description["encoder"], str(folder))),
+                SpeechEncoder(Architecture.from_config(description["encoder"], str(folder))),
                 _build_part(description["time_pooling"]),
                 _build_part(description["layer_pooling"]),
                 [_build_part(head) for head in description["heads"]],
                 description["domains"],
                 description["default_domain"],
+                description["trim_silence"],
             )
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(

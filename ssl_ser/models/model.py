@@ -9,7 +9,7 @@ from ssl_ser.data.batches import Batch
 from ssl_ser.data.feature_cache import FeatureCache, Features
 from ssl_ser.data.packing import PackedBatch
 from ssl_ser.data.store import TensorStore
-from ssl_ser.encoders.wav2vec import Wav2VecEncoder
+from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.errors import require
 from ssl_ser.models.heads import ClassHead, Head
 from ssl_ser.models.layer_pooling import LayerPooling
@@ -23,14 +23,16 @@ class EmotionModel(nn.Module):
 
     def __init__(
         self,
-        encoder: Wav2VecEncoder,
+        encoder: SpeechEncoder,
         time_pooling: TimePooling,
         layer_pooling: LayerPooling,
         heads: Sequence[Head],
         domains: Sequence[str] = (POOLED,),
         default_domain: str = POOLED,
+        trim_silence: bool = False,
     ) -> None:
         super().__init__()
+        self.trim_silence = trim_silence  # whoever packs its audio does that
         self.encoder, self.time_pooling, self.layer_pooling = encoder, time_pooling, layer_pooling
         pooled_width = time_pooling.build(encoder.width)
         self.standardiser = Standardiser(domains, default_domain, encoder.state_count, pooled_width)
@@ -62,7 +64,7 @@ class EmotionModel(nn.Module):
         """`arithmetic` names the device type and the precision."""
         if not self.constant_states:
             return None
-        settings = (type(self.time_pooling).__qualname__, self.time_pooling.settings(), arithmetic)
+        settings = (type(self.time_pooling).__qualname__, self.time_pooling.settings(), self.trim_silence, arithmetic)
         return FeatureCache(store, self.encoder.fingerprints(self.constant_states), settings, self.tunes_vectors)
 
     def pool(self, audio: PackedBatch) -> Tensor:
@@ -75,11 +77,8 @@ class EmotionModel(nn.Module):
             assert batch.audio is not None
             return self.pool(batch.audio)
         fresh = iter(self._frozen_features(batch.audio, cache.with_frames) if batch.audio else ())
-        features = []
-        for clip, own in zip(batch.clips, batch.features(), strict=True):
-            if own is None:
-                cache.write(clip, own := next(fresh))
-            features.append(own)
+        pairs = zip(batch.clips, batch.features(), strict=True)
+        features = [cached or cache.write(clip, next(fresh)) for clip, cached in pairs]
         vectors = torch.stack([own.vectors for own in features])
         if not cache.with_frames:
             return vectors

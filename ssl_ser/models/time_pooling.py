@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssl_ser.data.packing import on_device
-from ssl_ser.encoders.wav2vec import Frames
+from ssl_ser.encoders.encoder import Frames
 
 
 class TimePooling(nn.Module, ABC):

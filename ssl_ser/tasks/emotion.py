@@ -41,6 +41,7 @@ class EmotionTask(ScoringTask):
         time_pooling: Mean (the default), MeanAndDeviation or Attentive.
         layer_pooling: WeightedLayers (the default) or JoinedLayers.
         standardise_per_corpus: Standardise each corpus with its own statistics, not those of the labelled audio.
+        trim_silence: Cut the silence from both ends of each clip.
         optimisation: Learning rates and their schedule.
     """
 
@@ -51,6 +52,7 @@ class EmotionTask(ScoringTask):
         time_pooling: TimePooling | None = None,
         layer_pooling: LayerPooling | None = None,
         standardise_per_corpus: bool = True,
+        trim_silence: bool = False,
         optimisation: Optimisation = Optimisation(),  # noqa: B008
     ) -> None:
         super().__init__()
@@ -58,7 +60,7 @@ class EmotionTask(ScoringTask):
         self.adapts = any(objective.uses_unlabelled for objective in objectives.values())
         self.objectives = {name: objective for name, objective in objectives.items() if objective.weight}
         self.pretrained, self.optimisation = encoder, optimisation
-        self.standardise_per_corpus = standardise_per_corpus
+        self.standardise_per_corpus, self.trim_silence = standardise_per_corpus, trim_silence
         self._poolings = (time_pooling or Mean(), layer_pooling or WeightedLayers())
         self.seed = 0
         self.prepared = False
@@ -105,7 +107,9 @@ class EmotionTask(ScoringTask):
         self.own_statistics = {(clip.origin, clip.corpus) for clip in splits.seen() if clip.corpus in own}
         default = next((name for name in splits.targets if name in own), POOLED)
         torch.manual_seed(seed)
-        self.model = EmotionModel(self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default)
+        self.model = EmotionModel(
+            self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default, self.trim_silence
+        )
         for objective in self.objectives.values():
             objective.build(self.model)
         self.objective_modules = nn.ModuleList(self.objectives.values())

@@ -32,6 +32,7 @@ class ScoringTask(LightningModule):
         device = self.trainer.strategy.root_device.type
         arithmetic = (device, choose_precision(self.trainer.precision, device))
         self.data.cache = self.model.feature_cache(self.data.store, arithmetic)
+        self.data.trim = self.model.trim_silence
 
     def domains(self, clips: Sequence[Clip]) -> list[str]:
         """The statistics that standardise each clip."""

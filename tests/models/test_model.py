@@ -9,7 +9,7 @@ from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.packing import PackedBatch
 from ssl_ser.data.store import TensorStore
 from ssl_ser.encoders.pretrained import PretrainedEncoder
-from ssl_ser.encoders.wav2vec import Frames
+from ssl_ser.encoders.encoder import Frames
 from ssl_ser.models.heads import ClassHead, ValueHead
 from ssl_ser.models.layer_pooling import WeightedLayers
 from ssl_ser.models.model import EmotionModel

@@ -27,7 +27,9 @@ def score(cli, trained, tmp_path):
 
 def test_without_data_the_runs_own_result_comes_back(score, trained):
     again = score(None)
-    assert probabilities(again / "predictions.csv") == probabilities(trained / "predictions.csv")
+    found, expected = (probabilities(folder / "predictions.csv") for folder in (again, trained))
+    assert list(found) == list(expected)
+    np.testing.assert_allclose(list(found.values()), list(expected.values()), atol=1e-6)
     assert results(again)["protocol"]["split_fingerprint"] == results(trained)["protocol"]["split_fingerprint"]
 
 

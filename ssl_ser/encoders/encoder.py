@@ -1,4 +1,4 @@
-"""The encoder of wav2vec2, HuBERT and WavLM."""
+"""The encoder of wav2vec2, HuBERT, WavLM and Whisper."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from ssl_ser.encoders.convolutions import Convolutions
 from ssl_ser.encoders.layers import FeatureProjection, Transformer
 from ssl_ser.encoders.layouts import Layout, PackedLayout, PlainLayout
 from ssl_ser.encoders.lora import add_lora
+from ssl_ser.encoders.whisper import MelConvolutions
 
 _CPU_PIECE = 1024  # frames: enough for efficient matrix products, few enough to stay in the CPU's cache
 
@@ -24,14 +25,14 @@ class Frames(NamedTuple):
     lengths: list[int]
 
 
-class Wav2VecEncoder(nn.Module):
+class SpeechEncoder(nn.Module):
     """Gives the frames of the transformer's input (state 0) and of each layer. It starts frozen; see `tune`."""
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.shape = shape
-        self.feature_extractor = Convolutions(shape)
-        self.feature_projection = FeatureProjection(shape)
+        self.feature_extractor = MelConvolutions(shape) if shape.is_whisper else Convolutions(shape)
+        self.feature_projection = nn.Identity() if shape.is_whisper else FeatureProjection(shape)
         self.encoder = Transformer(shape)
         self.width, self.state_count = shape.hidden_size, shape.num_hidden_layers + 1
         self.frozen_states = self.state_count  # how many of the lowest states training cannot change
@@ -55,9 +56,6 @@ class Wav2VecEncoder(nn.Module):
             self.frozen_states = 0
             self._parts(0).requires_grad_(True)
             self.feature_extractor.requires_grad_(convolutions)
-            first = self.feature_extractor.first
-            if isinstance(first.layer_norm, nn.GroupNorm) and first.conv.bias is not None:
-                first.conv.bias.requires_grad_(False)  # the norm removes it, and DDP wants no idle parameter
 
     def train(self, mode: bool = True) -> Self:
         """Frozen parts never use dropout, so they compute what the cache holds."""
@@ -89,8 +87,8 @@ class Wav2VecEncoder(nn.Module):
         running = hashlib.sha256(repr(settings).encode())
         digests = []
         for state in range(state_count):
-            for parameter in self._parts(state).parameters():
-                running.update(parameter.detach().cpu().contiguous().numpy().data)
+            for tensor in self._parts(state).state_dict().values():
+                running.update(tensor.cpu().contiguous().numpy().data)
             digests.append(running.hexdigest()[:24])
         return digests
 
