@@ -46,6 +46,18 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def refuse_other_file(path: Path, start: bytes = b"", end: bytes = b"") -> None:
+    """An output may replace only an earlier one, which is known by how it starts or ends."""
+    if not path.exists():
+        return
+    require(path.is_file(), f"{path} is not a file. Give --output a file's name.")
+    with path.open("rb") as stream:
+        head, size = stream.read(len(start)), stream.seek(0, os.SEEK_END)
+        stream.seek(max(0, size - len(end)))
+        ours = not size or (head == start and stream.read() == end)
+    require(ours, f"{path} exists and is not an earlier output of this command. Choose another --output.")
+
+
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

@@ -11,8 +11,12 @@ from ssl_ser.errors import InputError
 
 _COMMANDS = {
     "fit": "train a recipe, test it, and write the model",
+    "crossval": "train and test on every fold of speakers",
     "test": "score a trained model on labelled corpora",
     "predict": "score audio files and folders",
+    "embed": "write a vector for each clip or frame",
+    "compare": "put runs side by side, with paired intervals",
+    "audit": "score by group and under degraded audio; probe what the embedding gives away",
 }
 _USAGE = "\n".join(
     [

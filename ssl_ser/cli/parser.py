@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,10 @@ from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from ssl_ser.data.datamodule import ROLES, as_list
-from ssl_ser.errors import InputError
+from ssl_ser.errors import InputError, require
 
 _LISTS = {f"--data.{name}" for name in (*ROLES, "labels", "test_speakers", "validation_speakers")}
+_LISTS |= {"--seeds", "--by", "--conditions"}
 # Lightning's advice on things that this package has settled on purpose.
 _SETTLED = (
     r".*does not have many workers",
@@ -42,17 +44,24 @@ def with_text_lists(arguments: Sequence[str]) -> list[str]:
     rewritten, rest = [], list(arguments)
     while rest:
         option, equals, value = rest[0].partition("=")
-        if option not in _LISTS:
+        if option not in _LISTS and option != "--data.folds":
             rewritten.append(rest.pop(0))
             continue
         rest[:1] = [value] if equals else []
         count = next((i for i, word in enumerate(rest) if word.startswith("--")), len(rest))
-        names = [name for word in rest[:count] for name in as_list(word)]
-        if not names:
-            raise InputError(f"{option} has no value. Give one, or leave the option out.")
-        rewritten.append(f"{option}={'null' if names == ['null'] else json.dumps(names, ensure_ascii=False)}")
+        require("".join(rest[:count]).strip("[], "), f"{option} has no value. Give one, or leave the option out.")
+        rewritten.append(f"{option}={_as_json(option, rest[:count])}")
         del rest[:count]
     return rewritten
+
+
+def _as_json(option: str, words: Sequence[str]) -> str:
+    text = " ".join(words)
+    if option == "--data.folds":
+        lists = re.findall(r"\[[^][]*\]", text) if text.count("[") > 1 else as_list(text)
+        is_scalar = len(lists) == 1 and "[" not in text  # a count or a column
+        return text if is_scalar else json.dumps([as_list(own) for own in lists], ensure_ascii=False)
+    return text if text == "null" else json.dumps([name for own in words for name in as_list(own)], ensure_ascii=False)
 
 
 @contextmanager

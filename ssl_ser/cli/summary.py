@@ -1,45 +1,48 @@
-"""The table that ends a run."""
+"""The tables that commands end with."""
 
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
+
+from ssl_ser.evaluation.caveats import caveats
+from ssl_ser.evaluation.scores import scores_by_test_set
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> None:
+    console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 300)
+    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    if table.row_count:
+        console.print(table)
+    for note in notes:
+        print(note)
+
+
+def span(interval: Sequence[float], sign: str = "") -> str:
+    return f"{interval[0]:{sign}.3f} to {interval[1]:{sign}.3f}"
 
 
 def print_results(results: dict[str, Any], paths: dict[str, Path]) -> None:
-    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-    protocol = results["protocol"]
-    corpora = {name: scores for name, scores in results["corpora"].items() if scores}
-    if corpora:
-        table = Table("Test set", "Clips", "UAR", "95% interval", "Accuracy", "Macro F1", box=box.SIMPLE_HEAD)
-        for name, scores in [*corpora.items(), *([("all", results)] if len(corpora) > 1 else [])]:
-            low, high = scores["uar_interval"]
-            uar, accuracy, f1 = (f"{scores[metric]:.3f}" for metric in ("uar", "accuracy", "macro_f1"))
-            table.add_row(name, str(scores["count"]), uar, f"{low:.3f} to {high:.3f}", accuracy, f1)
-        console.print(table)
-        console.print("Recall: " + ", ".join(f"{name} {recall:.2f}" for name, recall in results["recall"].items()))
+    rows = [
+        [name, str(scores["count"]), f"{scores['uar']:.3f}", span(scores["uar_interval"])]
+        + [f"{scores[metric]:.3f}" for metric in ("accuracy", "macro_f1", "calibration_error")]
+        for name, scores in scores_by_test_set(results)
+    ]
+    notes = []
+    if "recall" in results:
+        notes.append("Recall: " + ", ".join(f"{name} {recall:.2f}" for name, recall in results["recall"].items()))
     for column, scores in results["targets"].items():
         metric = "ccc" if "ccc" in scores else "uar"
-        console.print(f"{column}: {metric.upper()} {scores[metric]:.3f} on {scores['count']} clips")
-    for line in [*_caveats(results, protocol), *(f"{name}: {path}" for name, path in paths.items())]:
-        console.print(line)
-
-
-def _caveats(results: dict[str, Any], protocol: dict[str, Any]) -> list[str]:
-    absent, skipped = results.get("absent_classes", []), protocol["skipped_as_too_short"]
-    caveats = {
-        "SYNTHETIC audio was used: these scores say nothing about real speech.": protocol["synthetic"],
-        "SPEAKER-DEPENDENT: speakers may be in both training and test.": protocol["speaker_overlap_allowed"],
-        "Some test clips name no speaker, so they may share speakers with training.": not protocol[
-            "test_speakers_known"
-        ],
-        "The model's run folder is absent, so overlap with its training data is unchecked.": (
-            not protocol.get("overlap_checked", True)
-        ),
-        "The statistics come from --adapt, which may have heard the test speakers.": protocol.get("adapted_on"),
-        f"No test clips, and so not in the UAR: {', '.join(absent)}.": absent,
-        f"{len(skipped)} clips were too short to use; results.json lists them.": skipped,
-    }
-    return [text for text, applies in caveats.items() if applies]
+        figure = f"{scores[metric]:.3f} ({span(scores[f'{metric}_interval'])})"
+        notes.append(f"{column}: {metric.upper()} {figure} on {scores['count']} clips")
+    if "uar" in results.get("validation", {}):
+        notes.append(f"Validation UAR, to choose settings by: {results['validation']['uar']:.3f}")
+    notes += caveats(results["protocol"], results.get("absent_classes"))
+    header = ("Test set", "Clips", "UAR", "95% interval", "Accuracy", "Macro F1", "ECE")
+    print_table(header, rows, [*notes, *(f"{name}: {path}" for name, path in paths.items())])

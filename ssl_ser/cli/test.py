@@ -14,16 +14,8 @@ _SPLITTING = {"folds", "fold", "test_speakers", "validation_speakers", "validati
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = Parser(
-        prog="lightning test",
-        usage="lightning test RUN [--data.test CORPUS] [...]",
-        description="Score a trained model on labelled corpora; without --data.test, on its run's own test split.",
-    )
-    parser.add_argument("model", type=str, help="A run folder, or a model folder.")
-    parser.add_argument("--output_dir", type=str | None, help="Where the results go; by default RUN/tests/<time>.")
-    parser.add_argument("--domain", type=str | None, help="Standardise with this training corpus's statistics.")
+    parser = testing_parser("test", "Score a trained model on labelled corpora.")
     parser.add_argument("--adapt", type=str, nargs="+", default=[], help="Standardise with this audio's statistics.")
-    parser.add_class_arguments(EmotionData, "data", skip=_TRAINING_ONLY | _SPLITTING)
     parser.add_argument("--trainer.accelerator", type=str, default="auto", help="auto, cpu or cuda.")
     parser.add_argument("--trainer.devices", type=int | list[int] | str, default=1, help="How many, or which.")
     parser.add_argument("--trainer.precision", type=int | str, default="auto", help="32, bf16-mixed or 16-mixed.")
@@ -33,5 +25,18 @@ def run(arguments: Sequence[str]) -> int:
         output = Path(options.output_dir).expanduser() if options.output_dir else timestamped(model / "tests")
         results = evaluate(model, options.data, output, options.domain, options.adapt, options.trainer.as_dict())
     if results:
-        print_results(results, {"Results": output})
+        print_results(results, {"Report": output / "report.html"})
     return 0
+
+
+def testing_parser(command: str, description: str) -> Parser:
+    parser = Parser(
+        prog=f"lightning {command}",
+        usage="%(prog)s RUN [--data.test CORPUS] [...]",
+        description=f"{description} Without --data.test, on the run's own test split.",
+    )
+    parser.add_argument("model", type=str, help="A run folder, or a model folder.")
+    parser.add_argument("--output_dir", type=str | None, help=f"Where results go; by default RUN/{command}s/<time>.")
+    parser.add_argument("--domain", type=str | None, help="Standardise with this training corpus's statistics.")
+    parser.add_class_arguments(EmotionData, "data", skip=_TRAINING_ONLY | _SPLITTING)
+    return parser

@@ -24,6 +24,7 @@ def read_crema_d(folder: Path) -> list[Utterance]:
             "intensity": _LEVELS.get(name["level"]),
             "rated_intensity": rating.get("meanemoresp"),
             "language": "en",
+            "fold": str(int(name["actor"]) % 5),
         }
         utterances.append(
             Utterance(

@@ -17,7 +17,7 @@ def read_emodb(folder: Path) -> list[Utterance]:
             corpus="emodb",
             speaker=name["speaker"],
             label=_EMOTIONS[name["emotion"]],
-            targets={"sex": "male" if name["speaker"] in _MEN else "female", "language": "de"},
+            targets={"sex": "male" if name["speaker"] in _MEN else "female", "language": "de", "fold": name["speaker"]},
         )
         for path, name in match_names(folder, r"(?P<speaker>\d\d)[ab]\d\d(?P<emotion>[WLEAFTN])[a-z]", "03a01Fa.wav")
     ]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal
 
-RATE = 16000
+from ssl_ser.corpora.channels import RATE, add_noise, limit_band, reverberate
+
 _VOWELS = np.array([[730, 1090, 2440], [530, 1840, 2480], [290, 2250, 3000], [570, 840, 2410], [320, 870, 2240]])
 _BANDWIDTHS = (90, 120, 170)
 
@@ -65,9 +66,5 @@ def _syllable(source: np.ndarray, formant_scale: float, style: Style, random: np
 
 def record(sound: np.ndarray, channel: Channel, random: np.random.Generator) -> np.ndarray:
     """Pass a sound through a room, a microphone and a noisy line."""
-    taps = int(channel.reverberation * RATE)
-    room = random.normal(0, 0.025, taps) * 1000 ** (-np.arange(taps) / taps)
-    room[0] = 1
-    heard = signal.fftconvolve(sound, room)[: len(sound)]
-    heard = signal.sosfilt(signal.butter(4, channel.band, "bandpass", fs=RATE, output="sos"), heard)
-    return np.clip(heard + random.normal(0, heard.std() * 10 ** (-channel.noise / 20), len(heard)), -1, 1)
+    heard = limit_band(reverberate(sound, channel.reverberation, random), channel.band)
+    return add_noise(heard, channel.noise, random).clip(-1, 1)

@@ -12,14 +12,15 @@ from ssl_ser.errors import require, some
 log = logging.getLogger(__name__)
 
 
-def respell(corpora: Sequence[Sequence[Clip]], usual: Sequence[str] = ()) -> list[list[Clip]]:
-    """Give each class one name in all corpora: its name in `usual`, if it is there."""
+def respell(corpora: Sequence[Sequence[Clip]], usual: Sequence[str] = ()) -> tuple[list[list[Clip]], dict[str, str]]:
+    """Give each class one name in all corpora: its name in `usual`, if it is there. Also returns the synonyms."""
     labels = [clip.label for corpus in corpora for clip in corpus if clip.label]
     spellings = label_spellings(labels)
     by_key = {label_key(name): name for name in (*spellings.values(), *usual)}
     names = {label: by_key[label_key(label)] for label in spellings}
-    if synonyms := sorted({f"{fold(old)} -> {new}" for old, new in names.items() if fold(old) != fold(new)}):
-        log.info(f"Label synonyms: {', '.join(synonyms)}")
+    synonyms = {fold(old): new for old, new in sorted(names.items()) if fold(old) != fold(new)}
+    if synonyms:
+        log.info(f"Label synonyms: {', '.join(f'{old} -> {new}' for old, new in synonyms.items())}")
 
     def respelled(clip: Clip) -> Clip:
         votes = {by_key.get(label_key(name), label_key(name)): count for name, count in clip.votes.items() if count}
@@ -27,7 +28,7 @@ def respell(corpora: Sequence[Sequence[Clip]], usual: Sequence[str] = ()) -> lis
         majority = winners[0] if len(winners) == 1 else None
         return replace(clip, label=names[clip.label] if clip.label else majority, votes=votes)
 
-    return [[respelled(clip) for clip in corpus] for corpus in corpora]
+    return [[respelled(clip) for clip in corpus] for corpus in corpora], synonyms
 
 
 def classes_of(clips: Iterable[Clip]) -> set[str]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Clip(Utterance):
         """A stand-in, good enough to try a split before any audio is decoded."""
         values = {name: getattr(utterance, name) for name in _UTTERANCE_FIELDS}
         return cls(**values, content=str(utterance), samples=MIN_SAMPLES)
+
+    def record(self) -> dict[str, Any]:
+        """The fields, as JSON can hold them."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def used_samples(self) -> int:

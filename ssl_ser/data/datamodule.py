@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -12,12 +13,21 @@ from torch.utils.data import DataLoader
 from ssl_ser.corpora.catalog import read_corpora
 from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE
 from ssl_ser.data.batches import Batch, BatchReader, batch_loader
-from ssl_ser.data.classes import announce_dropped, classes_of, named_classes, refuse_unseen, respell, shared_classes
+from ssl_ser.data.classes import (
+    announce_dropped,
+    classes_of,
+    keep_classes,
+    named_classes,
+    refuse_unseen,
+    respell,
+    shared_classes,
+)
 from ssl_ser.data.clips import MAX_SECONDS, Clip, survey
 from ssl_ser.data.feature_cache import FeatureCache
+from ssl_ser.data.folds import Columns, SplitRule
 from ssl_ser.data.people import Corpus, collections, identify
 from ssl_ser.data.sampling import TrainingBatches, scoring_batches
-from ssl_ser.data.splits import Columns, SplitRule, Splits, split_clips, warn_of_namesakes
+from ssl_ser.data.splits import Splits, split_clips, warn_of_namesakes
 from ssl_ser.data.store import TensorStore
 from ssl_ser.errors import require, some
 from ssl_ser.storage import cache_folder
@@ -37,7 +47,8 @@ class EmotionData(LightningDataModule):
         test: Corpora that training never sees.
         unlabelled: Further audio without labels, as folders or manifests.
         labels: Classes to keep. By default, those that all labelled corpora share.
-        folds: Into how many parts the speakers are divided, one of which is the test set: 5, or 2 with a target.
+        folds: The parts of which one is the test set: a count, a column such as session, or lists of speakers such
+            as [[03,08],[09,10]]. By default 5; 2 with a target; and in crossval, the corpus's standard folds.
         fold: Which part is the test set, from 0.
         test_speakers: Test on these speakers instead of a fold.
         validation_speakers: Validate on these speakers instead of a share.
@@ -59,7 +70,7 @@ class EmotionData(LightningDataModule):
         test: Names = None,
         unlabelled: Names = None,
         labels: Names = None,
-        folds: int | None = None,
+        folds: int | list[list[str]] | str | None = None,
         fold: int = 0,
         test_speakers: Names = None,
         validation_speakers: Names = None,
@@ -101,6 +112,7 @@ class EmotionData(LightningDataModule):
         self.store = TensorStore(cache_folder() / "features", cache_gb * 1e9)
         self.cache: FeatureCache | None = None
         self.trim = False
+        self.label_map: dict[str, str] = {}
         self.splits = Splits([])
 
     def plan(self, columns: Columns) -> None:
@@ -116,24 +128,26 @@ class EmotionData(LightningDataModule):
 
     def read_audio(self) -> None:
         """Decode the planned clips, and settle the split now that identical audio can be told."""
-        in_use = {str(clip) for clips in self.splits.parts().values() for clip in clips}
-        corpora, skipped = {}, []
+        classes, self._skipped = self.splits.classes, []
         for role, clips in self._corpora.items():
-            wanted = [clip for clip in clips if role == "target" or str(clip) in in_use]
-            corpora[role], too_short = self.usable(wanted)
-            skipped += too_short
-        self.splits = split_clips(corpora, self.splits.classes, self.rule, self._columns)
-        self.splits.skipped = skipped
+            wanted = keep_classes(clips, classes) if classes and role in ("train", "test") else clips
+            self._corpora[role], too_short = self.usable(wanted)
+            self._skipped += too_short
+        self.choose_fold(self.rule.fold)
         if self.shared_speakers is None:
             warn_of_namesakes(self.splits.seen(), self.splits.test)
-        if lacking := sorted(set(self.splits.classes) - classes_of(self.splits.train)):
-            log.warning(f"No training speaker has the classes {some(lacking)}, so they cannot be learned.")
+
+    def choose_fold(self, fold: int) -> None:
+        self.rule = replace(self.rule, fold=fold)
+        self.splits = split_clips(self._corpora, self.splits.classes, self.rule, self._columns)
+        self.splits.skipped, self.splits.label_map = self._skipped, self.label_map
 
     def list_corpora(self, classes: Sequence[str] = ()) -> dict[str, list[Clip]]:
         """Each role's clips, unread, in an order that does not depend on the order of a manifest's rows."""
         listings = read_corpora([spec for role in ROLES for spec in self.specs[role]])
         unread = [sorted(map(Clip.unread, listing), key=lambda c: (c.path, c.start or 0)) for listing in listings]
-        corpora = iter(respell(unread, classes))
+        respelled, self.label_map = respell(unread, classes)
+        corpora = iter(respelled)
         return {role: [clip for own in islice(corpora, len(self.specs[role])) for clip in own] for role in ROLES}
 
     def usable(self, clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:

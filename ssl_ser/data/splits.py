@@ -1,43 +1,17 @@
 """Dividing clips so that no speaker, and no recording, is on both sides."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ssl_ser.corpora.labels import fold
 from ssl_ser.data.classes import keep_classes
 from ssl_ser.data.clips import Clip
-from ssl_ser.data.people import connect
+from ssl_ser.data.folds import OVERRIDE, Columns, Divider, SplitRule
 from ssl_ser.data.store import digest
-from ssl_ser.errors import InputError, require, some
+from ssl_ser.errors import require, some
 
 log = logging.getLogger(__name__)
-
-_OVERRIDE = "accept speaker-dependent scores with --data.allow_speaker_overlap true"
-
-
-@dataclass(frozen=True)
-class SplitRule:
-    folds: int | None = None
-    fold: int = 0
-    test_speakers: Sequence[str] = ()
-    validation_speakers: Sequence[str] = ()
-    validation_share: float = 0.15
-    target_shots: int = 0
-    split_seed: int = 0
-    allow_speaker_overlap: bool = False
-
-
-@dataclass(frozen=True)
-class Columns:
-    """What the objectives read. Unlabelled audio keeps only its `domains`."""
-
-    scored: Collection[str] = ("label",)
-    domains: Collection[str] = ()
-
-    def annotated(self, clip: Clip) -> bool:
-        return any(clip.column(name) is not None for name in self.scored)
 
 
 @dataclass
@@ -50,6 +24,8 @@ class Splits:
     skipped: list[Clip] = field(default_factory=list)  # shorter than one frame
     targets: list[str] = field(default_factory=list)  # names of the corpora to adapt to
     allow_speaker_overlap: bool = False
+    folds: int = 1  # of which the test set is one
+    label_map: dict[str, str] = field(default_factory=dict)  # the synonyms that were applied
 
     def parts(self) -> dict[str, list[Clip]]:
         return {"train": self.train, "validation": self.validation, "unlabelled": self.unlabelled, "test": self.test}
@@ -64,7 +40,11 @@ class Splits:
 def split_clips(corpora: dict[str, list[Clip]], classes: list[str], rule: SplitRule, columns: Columns) -> Splits:
     """`corpora` holds the clips of `train`, `target`, `test` and `unlabelled`. No label's value sways the split."""
     source, target = corpora["train"], corpora["target"]
-    divider = _Divider(rule, columns)
+    if rule.cross_validation:  # a given test set stays untouched, for one final `fit`
+        source, target = ([replace(c, split=None) for c in own if c.split != "test"] for own in (source, target))
+        if rule.folds is None and not target and _has_standard_folds(source):
+            rule = replace(rule, folds="fold")
+    divider = Divider(rule, columns)
     test = corpora["test"] + [clip for clip in source + target if clip.split == "test"]
     validation = [clip for clip in source if clip.split == "validation"]
     train = [clip for clip in source if clip.split in (None, "train")]
@@ -73,7 +53,7 @@ def split_clips(corpora: dict[str, list[Clip]], classes: list[str], rule: SplitR
     if len(adaptation) == len(target) and any(map(columns.annotated, target)):
         adaptation, held_out = divider.test_fold(target, default_folds=2, spare=1)
         test += held_out
-    elif not test or rule.test_speakers:
+    elif not test or rule.test_speakers or rule.folds:
         train, held_out = divider.test_fold(train, default_folds=5, spare=1 if validation else 2)
         test += held_out
     if not validation or rule.validation_speakers:
@@ -94,6 +74,7 @@ def split_clips(corpora: dict[str, list[Clip]], classes: list[str], rule: SplitR
         test,
         targets=sorted({clip.corpus for clip in adaptation}),
         allow_speaker_overlap=rule.allow_speaker_overlap,
+        folds=divider.folds,
     )
     refuse_leaks(splits.seen(), splits.test, "test", rule.allow_speaker_overlap)
     refuse_leaks(splits.train, splits.validation, "validation", rule.allow_speaker_overlap)
@@ -123,7 +104,7 @@ def refuse_leaks(
     require(
         allow_speaker_overlap or not shared,
         f"Speakers {some(shared)} are in both the {name} set and {other}, which inflates scores. Keep each "
-        f"on one side; if equal ids are different people, pass --data.shared_speakers false; or {_OVERRIDE}.",
+        f"on one side; if equal ids are different people, pass --data.shared_speakers false; or {OVERRIDE}.",
     )
 
 
@@ -140,83 +121,6 @@ def warn_of_namesakes(seen: Sequence[Clip], test: Sequence[Clip]) -> None:
         )
 
 
-@dataclass
-class _Divider:
-    rule: SplitRule
-    columns: Columns
-
-    def test_fold(self, clips: list[Clip], default_folds: int, spare: int) -> tuple[list[Clip], list[Clip]]:
-        groups = self._groups(clips, at_least=spare + 1)
-        if self.rule.test_speakers:
-            return self._take_named(clips, self.rule.test_speakers, "test_speakers")
-        folds = self.rule.folds or min(default_folds, len(groups))
-        require(2 <= folds <= len(groups), f"--data.folds is {folds}. Choose 2 to {len(groups)}, the speaker count.")
-        require(0 <= self.rule.fold < folds, f"--data.fold is {self.rule.fold}. Choose 0 to {folds - 1}.")
-        return _take(clips, groups[self.rule.fold :: folds][: len(groups) - spare])
-
-    def validation(self, clips: list[Clip]) -> tuple[list[Clip], list[Clip]]:
-        groups = self._groups(clips, at_least=2)
-        if self.rule.validation_speakers:
-            return self._take_named(clips, self.rule.validation_speakers, "validation_speakers")
-        count = min(max(1, round(self.rule.validation_share * len(groups))), len(groups) - 1)
-        return _take(clips, [groups[int((i + 0.5) * len(groups) / count)] for i in range(count)])
-
-    def _linked(self, clips: list[Clip], by_person: bool) -> list[list[Clip]]:
-        marks = [(clip.content, clip.person) if by_person else (clip.content,) for clip in clips]
-        groups = defaultdict(list)
-        for clip, group in zip(clips, connect(marks), strict=True):
-            groups[group].append(clip)
-        return list(groups.values())
-
-    def _groups(self, clips: list[Clip], at_least: int) -> list[list[Clip]]:
-        """What may be held out, ordered so that evenly spaced picks are balanced in corpus and sex."""
-        by_person = not self.rule.allow_speaker_overlap
-        if by_person and (nameless := [clip for clip in clips if not clip.person]):
-            raise InputError(
-                f"{len(nameless)} clips of {nameless[0].origin} have no speaker (such as {nameless[0]}), so speakers "
-                f"cannot be kept apart. Fill in a 'speaker' column, or {_OVERRIDE}."
-            )
-        groups = [group for group in self._linked(clips, by_person) if any(map(self.columns.annotated, group))]
-        if len(groups) < at_least:
-            raise InputError(self._too_few(clips, groups, at_least))
-        return sorted(groups, key=self._order)
-
-    def _too_few(self, clips: list[Clip], groups: list[list[Clip]], needed: int) -> str:
-        corpora = some(sorted({clip.origin for clip in clips})) or "The training split"
-        people = sorted({clip.person for group in groups for clip in group if clip.person})
-        if self.rule.allow_speaker_overlap or not groups:
-            return f"{corpora} has {len(groups)} distinct labelled clips to split. Add more."
-        if len(people) < needed:
-            return (
-                f"{corpora} has {len(people)} labelled speaker{'s' * (len(people) > 1)} ({some(people)}), and keeping "
-                f"training, validation and test speakers apart takes {needed}. Add speakers, or {_OVERRIDE}."
-            )
-        copies = (own for own in self._linked(clips, False) if len({clip.person for clip in own}) > 1)
-        return f"Different speakers have identical audio, so they cannot be split: {some(next(copies))}. Remove copies."
-
-    def _order(self, group: list[Clip]) -> tuple[str, str, str]:
-        first = group[0]
-        name = first.content if self.rule.allow_speaker_overlap else first.speaker
-        return first.corpus, first.targets.get("sex", ""), digest(self.rule.split_seed, name)
-
-    def _take_named(self, clips: list[Clip], names: Sequence[str], option: str) -> tuple[list[Clip], list[Clip]]:
-        """A speaker is named as `03`, or as `emodb/03`."""
-        wanted = {fold(name) for name in names}
-        ids = [{fold(clip.speaker), fold(f"{clip.corpus}/{clip.speaker}")} if clip.speaker else set() for clip in clips]
-        unknown = sorted(wanted.difference(*ids))
-        require(
-            not unknown,
-            f"--data.{option} names {some(unknown)}, but the speakers to choose from are "
-            f"{some(sorted({clip.speaker for clip in clips if clip.speaker}), 30)}.",
-        )
-        return _take(clips, [[clip for clip, own in zip(clips, ids, strict=True) if own & wanted]])
-
-
-def _take(clips: list[Clip], groups: Sequence[list[Clip]]) -> tuple[list[Clip], list[Clip]]:
-    taken = {id(clip) for group in groups for clip in group}
-    return [clip for clip in clips if id(clip) not in taken], [clip for clip in clips if id(clip) in taken]
-
-
 def _first_of_each_class(clips: list[Clip], classes: list[str], rule: SplitRule) -> list[Clip]:
     if not rule.target_shots:
         return []
@@ -231,6 +135,11 @@ def _first_of_each_class(clips: list[Clip], classes: list[str], rule: SplitRule)
         )
         shots += own[: rule.target_shots]
     return shots
+
+
+def _has_standard_folds(clips: list[Clip]) -> bool:
+    folds = {clip.targets.get("fold") for clip in clips}
+    return len({clip.origin for clip in clips}) == 1 and None not in folds and len(folds) > 2
 
 
 def _without_labels(clip: Clip, columns: Columns) -> Clip:

@@ -1,6 +1,8 @@
 """The `--model.encoder` options."""
 
+from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -59,10 +61,22 @@ class PretrainedEncoder:
             shape = replace(shape, num_hidden_layers=self.num_layers, truncated=True)
         return shape if self.dropout is None else replace(shape, **dict.fromkeys(_DROPOUTS, self.dropout))  # type: ignore[arg-type]
 
-    def load(self) -> SpeechEncoder:
+    @cached_property
+    def fingerprint(self) -> str:
+        return self._frozen.fingerprints(self._frozen.state_count)[-1]
+
+    @cached_property
+    def _frozen(self) -> SpeechEncoder:
         with torch.device("meta"):
             encoder = SpeechEncoder(self.architecture())
         assign_tensors(encoder, EncoderFiles(self.checkpoint).tensors(), f"Encoder '{self.checkpoint}'")
+        return encoder
+
+    def load(self) -> SpeechEncoder:
+        """The files are read once. A frozen encoder is shared by all who load it; one to be tuned is a copy."""
+        if not self.tuned_layers:
+            return self._frozen
+        encoder = deepcopy(self._frozen)
         encoder.tune(self.tuned_layers, self.tune_convolutions, self.lora_rank, self.lora_alpha)
         encoder.activation_checkpointing = self.activation_checkpointing
         return encoder

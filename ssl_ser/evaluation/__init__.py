@@ -1,1 +1,1 @@
-"""Predictions to metrics, intervals and result files."""
+"""Predictions to metrics, intervals, comparisons and reports."""

@@ -1,57 +1,125 @@
-"""Metrics of a whole test set. Confusion matrices are [..., reference, prediction]."""
+"""Each metric is a function of sums over clips, so it is exact over any batches, and cheap to bootstrap."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 
-_RESAMPLES = 2000
-_FEW_SPEAKERS = 10
+from ssl_ser.corpora.labels import fold
+from ssl_ser.corpora.utterance import parse_number
+from ssl_ser.evaluation.outcome import Scored
+
+BINS = 10
 
 
-def confusion_matrix(references: Sequence[str], predictions: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    index = {name: i for i, name in enumerate(classes)}
-    cells = [index[truth] * len(classes) + index[guess] for truth, guess in zip(references, predictions, strict=True)]
-    return np.bincount(np.array(cells, int), minlength=len(classes) ** 2).reshape(len(classes), -1)
+class Measure(ABC):
+    @abstractmethod
+    def counts(self, row: Scored) -> bool:
+        """Whether the row has a reference."""
+
+    @abstractmethod
+    def tally(self, rows: Sequence[Scored]) -> np.ndarray:
+        """-> [rows, sums]"""
+
+    @abstractmethod
+    def metrics(self, totals: np.ndarray) -> dict[str, np.ndarray]:
+        """[..., sums] -> each metric as [...]"""
 
 
-def recalls(confusion: np.ndarray) -> np.ndarray:
-    """NaN for a class without references."""
-    support = confusion.sum(-1)
-    return np.where(support > 0, np.diagonal(confusion, 0, -2, -1) / support.clip(min=1), np.nan)
+class ClassMeasure(Measure):
+    """UAR, accuracy and macro F1. The means are over the classes that have references."""
+
+    def __init__(self, column: str, rows: Sequence[Scored]) -> None:
+        self.column = column
+        names = sorted({name for row in rows if self.counts(row) for name in self._pair(row)})
+        self._index = {name: i for i, name in enumerate(names)}
+
+    def counts(self, row: Scored) -> bool:
+        return row.clip.column(self.column) is not None
+
+    def _pair(self, row: Scored) -> tuple[str, str]:
+        if self.column == "label":
+            return str(row.clip.label), str(row.prediction.label)
+        return fold(str(row.clip.column(self.column))), fold(str(row.prediction.targets[self.column]))
+
+    def tally(self, rows: Sequence[Scored]) -> np.ndarray:
+        truth, guess = np.eye(len(self._index))[np.array([[self._index[n] for n in self._pair(r)] for r in rows]).T]
+        return np.hstack([truth, guess, truth * guess])
+
+    def metrics(self, totals: np.ndarray) -> dict[str, np.ndarray]:
+        support, predicted, hits = np.split(totals[..., : 3 * len(self._index)], 3, -1)
+        present = (support > 0).sum(-1)
+        return {
+            "uar": _ratio(_ratio(hits, support, 0).sum(-1), present),
+            "accuracy": _ratio(hits.sum(-1), support.sum(-1)),
+            "macro_f1": _ratio(_ratio(2 * hits, support + predicted, 0).sum(-1), present),
+        }
 
 
-def uar(confusion: np.ndarray) -> np.ndarray:
-    """Unweighted average recall, over the classes that have references."""
-    return np.nanmean(recalls(confusion), -1)
+class EmotionMeasure(ClassMeasure):
+    """Adds the log loss, and the calibration error of the top class over `BINS` equal bins."""
+
+    def __init__(self, rows: Sequence[Scored]) -> None:
+        super().__init__("label", rows)
+
+    def tally(self, rows: Sequence[Scored]) -> np.ndarray:
+        confidence, correct, bins = confidence_bins(rows)
+        given = np.array([row.prediction.probabilities.get(str(row.clip.label), 0) for row in rows])
+        gaps = np.eye(BINS)[bins] * (correct - confidence)[:, None]
+        return np.column_stack([super().tally(rows), gaps, -np.log(given.clip(min=1e-12)), np.ones(len(rows))])
+
+    def metrics(self, totals: np.ndarray) -> dict[str, np.ndarray]:
+        gaps, loss, count = totals[..., -BINS - 2 : -2], totals[..., -2], totals[..., -1]
+        own = {"calibration_error": _ratio(np.abs(gaps).sum(-1), count), "log_loss": _ratio(loss, count)}
+        return super().metrics(totals) | own
 
 
-def accuracy(confusion: np.ndarray) -> float:
-    return float(np.trace(confusion) / confusion.sum())
-
-
-def macro_f1(confusion: np.ndarray) -> float:
-    """The mean F1 of the classes that have references."""
-    present = confusion.sum(1) > 0
-    return float(np.mean(2 * np.diag(confusion)[present] / (confusion.sum(0) + confusion.sum(1))[present]))
-
-
-def ccc(references: Sequence[float], predictions: Sequence[float]) -> float:
+class ValueMeasure(Measure):
     """Lin's concordance correlation coefficient."""
-    x, y = np.asarray(references, float), np.asarray(predictions, float)
-    spread = x.var() + y.var() + (x.mean() - y.mean()) ** 2
-    return float(2 * np.mean((x - x.mean()) * (y - y.mean())) / spread) if spread else 1.0
+
+    def __init__(self, column: str) -> None:
+        self.column = column
+
+    def _reference(self, row: Scored) -> float | None:
+        return parse_number(row.clip.column(self.column) or "")
+
+    def counts(self, row: Scored) -> bool:
+        return self._reference(row) is not None
+
+    def tally(self, rows: Sequence[Scored]) -> np.ndarray:
+        x, y = np.array([(self._reference(row), row.prediction.targets[self.column]) for row in rows], float).T
+        return np.column_stack([np.ones(len(x)), x, y, x * y, (x - y) ** 2])
+
+    def metrics(self, totals: np.ndarray) -> dict[str, np.ndarray]:
+        _, x, y, product, squared_error = np.moveaxis(_ratio(totals, totals[..., :1]), -1, 0)
+        covariance = product - x * y
+        return {"ccc": _ratio(2 * covariance, 2 * covariance + squared_error, 1)}
 
 
-def uar_interval(confusions: np.ndarray) -> list[float]:
-    """A 95% bootstrap interval from each speaker's confusion matrix.
+def target_measures(rows: Sequence[Scored]) -> dict[str, Measure]:
+    """A measure for each further head that all rows have."""
+    return {
+        column: ClassMeasure(column, rows) if isinstance(example, str) else ValueMeasure(column)
+        for column, example in rows[0].prediction.targets.items()
+        if all(column in row.prediction.targets for row in rows)
+    }
 
-    Speakers are drawn with replacement. A handful of them allows too few draws, so then their clips are drawn too.
-    """
-    random = np.random.default_rng(0)
-    speakers, cells = len(confusions), confusions.reshape(len(confusions), -1)
-    draws = random.multinomial(speakers, np.full(speakers, 1 / speakers), _RESAMPLES)
-    if speakers < _FEW_SPEAKERS:
-        totals = sum(random.multinomial(draws[:, i] * own.sum(), own / own.sum()) for i, own in enumerate(cells))
-    else:
-        totals = draws @ cells.astype(float)
-    return np.quantile(uar(np.reshape(totals, (_RESAMPLES, *confusions.shape[1:]))), [0.025, 0.975]).tolist()
+
+def confidence_bins(rows: Sequence[Scored]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's top probability, whether its prediction is right, and its bin."""
+    confidence = np.array([max(row.prediction.probabilities.values()) for row in rows])
+    correct = np.array([row.clip.label == row.prediction.label for row in rows], float)
+    return confidence, correct, (confidence * BINS).astype(int).clip(max=BINS - 1)
+
+
+def equal_error_rate(scores: np.ndarray, same: np.ndarray) -> float:
+    """Where as many same-speaker pairs are rejected as other pairs are accepted."""
+    order = np.argsort(scores)
+    thresholds = np.diff(scores[order], append=np.inf) > 0  # a threshold cannot part equal scores
+    rejected = np.append(0, np.cumsum(same[order])[thresholds] / same.sum())
+    accepted = np.append(1, 1 - np.cumsum(~same[order])[thresholds] / (~same).sum())
+    return float(np.interp(0, rejected - accepted, rejected))
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    return np.where(bottom == 0, otherwise, top / np.where(bottom == 0, 1, bottom))

@@ -1,7 +1,7 @@
 """`results.json` and `predictions.csv`."""
 
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,63 +9,89 @@ from typing import Any
 from ssl_ser import __version__
 from ssl_ser.corpora.catalog import SYNTHETIC
 from ssl_ser.data.splits import Splits
-from ssl_ser.evaluation.scores import Scored, all_scores
+from ssl_ser.evaluation.metrics import BINS
+from ssl_ser.evaluation.outcome import Outcome, Scored
+from ssl_ser.evaluation.report import write_report
+from ssl_ser.evaluation.scores import clip_count, emotion_scores, grouped, target_scores
 from ssl_ser.storage import write_csv, write_json
 
 RESULTS, PREDICTIONS = "results.json", "predictions.csv"
 _FORMAT = 1
 _DEFINITIONS = {
-    "uar": "mean recall of the classes that have test clips, over the whole test set",
-    "uar_interval": "95% bootstrap over speakers; with fewer than ten, over their clips too",
+    "uar": "mean recall of the classes that have test clips",
     "macro_f1": "mean F1 of the classes that have test clips",
+    "calibration_error": f"mean gap between the top probability and accuracy, over {BINS} equal bins",
+    "aggregation": "predictions of all folds and seeds are pooled; a cross-corpus matrix averages its pairs",
+    "intervals": "95% bootstrap over speakers; with fewer than ten in a corpus, over their clips too",
 }
 
 
-def compile_results(rows: Sequence[Scored], splits: Splits, protocol: Mapping[str, Any]) -> dict[str, Any]:
+def split_protocol(splits: Splits) -> dict[str, Any]:
     parts = splits.parts()
     return {
-        "format_version": _FORMAT,
-        **all_scores(rows, splits.classes),
-        "protocol": {
-            "labels": splits.classes,
-            "synthetic": any(clip.origin in SYNTHETIC for clips in parts.values() for clip in clips),
-            "speaker_overlap_allowed": splits.allow_speaker_overlap,
-            "test_speakers_known": all(clip.speaker for clip in splits.test),
-            "speakers": {
-                name: sorted({f"{clip.corpus}/{clip.speaker}" for clip in clips if clip.speaker})
-                for name, clips in parts.items()
-            },
-            "clips": {name: len(clips) for name, clips in parts.items()},
-            "skipped_as_too_short": [str(clip) for clip in splits.skipped],
-            "split_fingerprint": splits.fingerprint(),
-            **protocol,
-            "metrics": _DEFINITIONS,
-            "versions": {"ssl-ser": __version__, "python": platform.python_version()}
-            | {name: version(name) for name in ("torch", "lightning")},
+        "labels": splits.classes,
+        "label_map": splits.label_map,
+        "synthetic": any(clip.origin in SYNTHETIC for clips in parts.values() for clip in clips),
+        "speaker_overlap_allowed": splits.allow_speaker_overlap,
+        "test_speakers_known": all(clip.speaker for clip in splits.test),
+        "speakers": {
+            name: sorted({f"{clip.corpus}/{clip.speaker}" for clip in clips if clip.speaker})
+            for name, clips in parts.items()
         },
+        "clips": {name: len(clips) for name, clips in parts.items()},
+        "skipped_as_too_short": [str(clip) for clip in splits.skipped],
+        "split_fingerprint": splits.fingerprint(),
     }
 
 
-def write_results(folder: Path, rows: Sequence[Scored], results: dict[str, Any]) -> None:
-    """The results go last: they mark a run as finished."""
-    write_csv(folder / PREDICTIONS, _table(rows, results["protocol"]["fold"]))
+def write_results(folder: Path, outcome: Outcome, with_report: bool = True) -> dict[str, Any]:
+    """`results.json` goes last: it marks a run as finished."""
+    results = compile_results(outcome)
+    outcome.save(folder)
+    write_csv(folder / PREDICTIONS, _table(outcome.test))
+    if with_report:
+        write_report(folder, outcome, results)
     write_json(folder / RESULTS, results)
+    return results
 
 
-def _table(rows: Sequence[Scored], fold: int) -> Iterator[list[object]]:
+def compile_results(outcome: Outcome) -> dict[str, Any]:
+    rows, classes = outcome.test, outcome.protocol["labels"]
+    scores = emotion_scores(rows, classes)
+
+    def by_corpus(own: Sequence[Scored]) -> dict[str, Any]:
+        corpora = grouped(own, lambda row: row.clip.corpus)
+        return {
+            name: scores if len(part) == len(rows) else emotion_scores(part, classes) for name, part in corpora.items()
+        }
+
+    results = {"format_version": _FORMAT, "count": clip_count(rows), **scores, "corpora": by_corpus(rows)}
+    results["targets"] = target_scores(rows)
+    if rows[0].source:
+        results["matrix"] = {source: by_corpus(own) for source, own in grouped(rows, lambda row: row.source).items()}
+    if scores and len(seeds := grouped(rows, lambda row: row.seed)) > 1:
+        results["uar_by_seed"] = {str(seed): emotion_scores(own, classes, False)["uar"] for seed, own in seeds.items()}
+    if outcome.validation:
+        results["validation"] = emotion_scores(outcome.validation, classes, False)
+        results["validation"]["targets"] = target_scores(outcome.validation, False)
+    versions = {"ssl-ser": __version__, "python": platform.python_version()}
+    versions |= {name: version(name) for name in ("torch", "lightning")}
+    protocol = {"test_fingerprint": outcome.test_fingerprint(), "metrics": _DEFINITIONS, "versions": versions}
+    return results | {"layer_weights": outcome.layer_weights, "protocol": outcome.protocol | protocol}
+
+
+def _table(rows: Sequence[Scored]) -> Iterator[list[object]]:
     first = rows[0].prediction
     spans = ["start", "end"] if any(str(row.clip) != row.clip.path for row in rows) else []
-    header = [
-        "file",
-        "corpus",
-        "speaker",
-        "fold",
-        "label",
-        "prediction",
-        *(f"p_{name}" for name in first.probabilities),
-    ]
-    yield [*header, *(name for column in first.targets for name in (column, f"{column}_prediction")), *spans]
-    for clip, prediction in rows:
-        cells = [clip.path, clip.corpus, clip.speaker, fold, clip.label, prediction.label]
-        targets = [cell for column, guess in prediction.targets.items() for cell in (clip.column(column), guess)]
-        yield [*cells, *prediction.probabilities.values(), *targets, *(getattr(clip, name) for name in spans)]
+    varying = [name for name in ("seed", "source") if len({getattr(row, name) for row in rows}) > 1]
+    header = ["file", "corpus", "speaker", "fold", "label", "prediction", *(f"p_{n}" for n in first.probabilities)]
+    yield [*header, *(name for column in first.targets for name in (column, f"{column}_prediction")), *spans, *varying]
+    for row in rows:
+        clip, prediction = row.clip, row.prediction
+        yield [
+            *(clip.path, clip.corpus, clip.speaker, row.fold, clip.label, prediction.label),
+            *prediction.probabilities.values(),
+            *(cell for column in first.targets for cell in (clip.column(column), prediction.targets.get(column))),
+            *(getattr(clip, name) for name in spans),
+            *(getattr(row, name) for name in varying),
+        ]

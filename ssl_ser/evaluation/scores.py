@@ -1,66 +1,61 @@
 """The scores of a table of predictions."""
 
-import math
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-import numpy as np
+from ssl_ser.evaluation.bootstrap import RESAMPLES, draw_metrics, interval
+from ssl_ser.evaluation.metrics import EmotionMeasure, Measure, target_measures
+from ssl_ser.evaluation.outcome import Scored
 
-from ssl_ser.corpora.labels import fold
-from ssl_ser.corpora.utterance import parse_number
-from ssl_ser.data.clips import Clip
-from ssl_ser.evaluation import metrics
-from ssl_ser.models.prediction import Prediction
+Key = TypeVar("Key", int, str)
 
 
-class Scored(NamedTuple):
-    clip: Clip
-    prediction: Prediction
-
-
-def emotion_scores(rows: Sequence[Scored], classes: Sequence[str], with_interval: bool = True) -> dict[str, Any]:
+def emotion_scores(rows: Sequence[Scored], classes: Sequence[str], with_intervals: bool = True) -> dict[str, Any]:
     """Of the clips that have a label; empty if none has."""
-    by_speaker = defaultdict(list)
-    losses = []
-    for clip, prediction in rows:
-        if clip.label and prediction.label:
-            by_speaker[clip.person or ""].append((clip.label, prediction.label))
-            losses.append(-math.log(max(prediction.probabilities[clip.label], 1e-12)))
-    if not losses:
+    scores = _scores(rows, EmotionMeasure(rows), with_intervals) if classes else {}
+    if not scores:
         return {}
-    pairs = (zip(*by_speaker[person], strict=True) for person in sorted(by_speaker))
-    confusions = np.stack([metrics.confusion_matrix(references, guesses, classes) for references, guesses in pairs])
-    confusion = confusions.sum(0)
-    recalls = dict(zip(classes, metrics.recalls(confusion).tolist(), strict=True))
-    return {
-        "uar": float(metrics.uar(confusion)),
-        **({"uar_interval": metrics.uar_interval(confusions)} if with_interval else {}),
-        "accuracy": metrics.accuracy(confusion),
-        "macro_f1": metrics.macro_f1(confusion),
-        "log_loss": float(np.mean(losses)),
-        "count": len(losses),
-        "recall": {name: recall for name, recall in recalls.items() if not math.isnan(recall)},
-        "absent_classes": [name for name, recall in recalls.items() if math.isnan(recall)],
-        "confusion": confusion.tolist(),
+    pairs = Counter((row.clip.label, row.prediction.label) for row in rows)
+    confusion = [[pairs[truth, guess] for guess in classes] for truth in classes]
+    support = dict(zip(classes, map(sum, confusion), strict=True))
+    return scores | {
+        "recall": {name: pairs[name, name] / count for name, count in support.items() if count},
+        "absent_classes": [name for name, count in support.items() if not count],
+        "confusion": confusion,
     }
 
 
-def target_scores(rows: Sequence[Scored]) -> dict[str, dict[str, float]]:
-    """CCC of each numeric head and UAR of each auxiliary one, on the clips that have a value."""
-    scores: dict[str, dict[str, float]] = {}
-    for column, example in rows[0].prediction.targets.items():
-        pairs = [(text, prediction.targets[column]) for clip, prediction in rows if (text := clip.column(column))]
-        if isinstance(example, str) and pairs:
-            references, guesses = [fold(text) for text, _ in pairs], [fold(str(guess)) for _, guess in pairs]
-            confusion = metrics.confusion_matrix(references, guesses, sorted({*references, *guesses}))
-            scores[column] = {"uar": float(metrics.uar(confusion)), "count": len(pairs)}
-        elif numbers := [(value, float(guess)) for text, guess in pairs if (value := parse_number(text)) is not None]:
-            scores[column] = {"ccc": metrics.ccc(*zip(*numbers, strict=True)), "count": len(numbers)}
-    return scores
+def target_scores(rows: Sequence[Scored], with_intervals: bool = True) -> dict[str, dict[str, Any]]:
+    """The scores of each further head, on the clips that have a value."""
+    scores = {column: _scores(rows, measure, with_intervals) for column, measure in target_measures(rows).items()}
+    return {column: own for column, own in scores.items() if own}
 
 
-def all_scores(rows: Sequence[Scored], classes: Sequence[str]) -> dict[str, Any]:
-    corpora = sorted({row.clip.corpus for row in rows})
-    by_corpus = {name: emotion_scores([row for row in rows if row.clip.corpus == name], classes) for name in corpora}
-    return {"count": len(rows)} | emotion_scores(rows, classes) | {"corpora": by_corpus, "targets": target_scores(rows)}
+def grouped(rows: Sequence[Scored], key: Callable[[Scored], Key]) -> dict[Key, list[Scored]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(sorted(groups.items()))
+
+
+def clip_count(rows: Sequence[Scored]) -> int:
+    """Several seeds score a clip several times."""
+    return len({str(row.clip) for row in rows})
+
+
+def _scores(rows: Sequence[Scored], measure: Measure, with_intervals: bool) -> dict[str, Any]:
+    scores: dict[str, Any] = {}
+    for name, draws in draw_metrics([rows], measure, RESAMPLES if with_intervals else 0)[0].items():
+        scores[name] = float(draws[0])
+        if with_intervals:
+            scores[f"{name}_interval"] = interval(draws)
+    return scores and scores | {"count": clip_count([row for row in rows if measure.counts(row)])}
+
+
+def scores_by_test_set(results: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The rows of a table of results: each corpus or pair of corpora, and then all of them."""
+    matrix = results.get("matrix", {})
+    pairs = [(f"{source} -> {target}", scores) for source, row in matrix.items() for target, scores in row.items()]
+    rows = [(name, scores) for name, scores in pairs or results["corpora"].items() if scores]
+    return [*rows, ("mean" if matrix else "all", results)] if len(rows) > 1 else rows

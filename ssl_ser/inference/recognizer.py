@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -14,6 +15,7 @@ from torch import Tensor
 from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, convert_array, read_audio
 from ssl_ser.data.clips import MAX_SECONDS
 from ssl_ser.data.packing import PackedBatch, fill, on_device
+from ssl_ser.encoders.encoder import Frames
 from ssl_ser.errors import InputError, require
 from ssl_ser.models.folder import load_model
 from ssl_ser.models.hardware import autocast, choose_device, choose_precision
@@ -65,37 +67,68 @@ class Recognizer:
         return self.model.standardiser.domains
 
     @overload
-    def predict(self, audio: Audio, sample_rate: int | None = None) -> Prediction: ...
+    def predict(self, audio: Audio, sample_rate: int | None = None, embed: bool = False) -> Prediction: ...
 
     @overload
-    def predict(self, audio: list[Any] | tuple[Audio, ...], sample_rate: int | None = None) -> list[Prediction]: ...
+    def predict(
+        self, audio: list[Any] | tuple[Audio, ...], sample_rate: int | None = None, embed: bool = False
+    ) -> list[Prediction]: ...
 
-    def predict(self, audio: Audio | Sequence[Audio], sample_rate: int | None = None) -> Prediction | list[Prediction]:
-        """Score a file, an array with its `sample_rate`, or a list of them. Clips last at most 30 s."""
+    def predict(
+        self, audio: Audio | Sequence[Audio], sample_rate: int | None = None, embed: bool = False
+    ) -> Prediction | list[Prediction]:
+        """Score a file, an array with its `sample_rate`, or a list of them. Clips last at most 30 s.
+
+        With `embed`, each prediction also holds the embedding that it was made from.
+        """
         single = isinstance(audio, str | os.PathLike | np.ndarray | Tensor)
-        recordings = [audio] if single else audio
-        waves = (_short(_waveform(own, sample_rate), own) for own in recordings)  # type: ignore[arg-type, union-attr]
-        predictions = [window.prediction for window in self.score_waveforms(waves)]
+        recordings: Any = [audio] if single else audio
+        waves = (_short(_waveform(own, sample_rate), own) for own in recordings)
+        predictions = [window.prediction for window in self.score_waveforms(waves, embed)]
         return predictions[0] if single else predictions
 
-    def predict_windows(self, audio: Audio, sample_rate: int | None = None) -> list[Window]:
+    def predict_windows(self, audio: Audio, sample_rate: int | None = None, embed: bool = False) -> list[Window]:
         """Score a recording of any length in equal windows of at most 30 s."""
-        return list(self.score_waveforms([_waveform(audio, sample_rate)]))
+        return list(self.score_waveforms([_waveform(audio, sample_rate)], embed))
 
-    def score_waveforms(self, waves: Iterable[np.ndarray]) -> Iterator[Window]:
-        """Score 16 kHz mono waveforms lazily and in order, in shared batches."""
-        for pieces, vectors in self._pooled(waves):
-            with torch.no_grad():
-                predictions = iter(() if vectors is None else self.model.predict(self.model.embed(vectors)))
+    def score_waveforms(
+        self, waves: Iterable[np.ndarray], embed: bool = False, frames_of: int | None = None
+    ) -> Iterator[Window]:
+        """Score 16 kHz mono waveforms lazily and in order, in shared batches. `frames_of` names a layer to keep."""
+        states = self.model.encoder.state_count
+        require(-states <= (frames_of or 0) < states, f"There is no layer {frames_of}. Choose 0 to {states - 1}.")
+        require(
+            not self.model.per_speaker or self.model.standardiser.default == ADAPTED,
+            "This model is standardised for each speaker. Score one speaker at a time, and adapt to that speaker's "
+            "audio first: --adapt AUDIO, or Recognizer.adapt.",
+        )
+        return self._windows(waves, embed, frames_of)
+
+    def _windows(self, waves: Iterable[np.ndarray], embed: bool, frames_of: int | None) -> Iterator[Window]:
+        for pieces, frames in self._encoded(waves):
+            predictions = iter(self._predict(frames, embed, frames_of) if frames else ())
             for index, offset, wave, refusal in pieces:
                 start, end = offset / SAMPLE_RATE, (offset + len(wave)) / SAMPLE_RATE
                 yield Window(index, start, end, refusal or next(predictions))
 
+    @torch.no_grad()
+    def _predict(self, frames: Frames, embed: bool, frames_of: int | None) -> list[Prediction]:
+        embeddings = self.model.embed(self.model.time_pooling(frames))
+        predictions = self.model.predict(embeddings)
+        extras = {"embedding": embeddings.cpu().unbind()} if embed else {}
+        if frames_of is not None:
+            extras["frames"] = frames.states[frames_of].cpu().split(frames.lengths)
+        values: list[dict[str, Any]] = [
+            {k: own[i].numpy() for k, own in extras.items()} for i in range(len(embeddings))
+        ]
+        return [replace(prediction, **own) for prediction, own in zip(predictions, values, strict=True)]
+
     def adapt(self, audio: Iterable[Audio], sample_rate: int | None = None) -> Self:
         """Standardise with the statistics of this unlabelled audio from now on. It should hold a mix of emotions."""
         require(not isinstance(audio, str | os.PathLike), "Adapting takes a list of files or arrays, not one path.")
-        batches = (vectors for _, vectors in self._pooled(_waveform(own, sample_rate) for own in audio))
-        each = (Moments.of(own, own.new_ones(1, len(own))) for own in batches if own is not None)
+        encoded = self._encoded(_waveform(own, sample_rate) for own in audio)
+        batches = (self.model.time_pooling(frames) for _, frames in encoded if frames)
+        each = (Moments.of(own, np.ones((1, len(own)), bool)) for own in batches)
         first = next(each, None)
         moments = first and reduce(add, each, first)
         if moments is None or moments.count.item() < MIN_CLIPS:
@@ -103,16 +136,16 @@ class Recognizer:
         self.model.standardiser.add_default(ADAPTED, moments)
         return self
 
-    def _pooled(self, waves: Iterable[np.ndarray]) -> Iterator[tuple[list[_Piece], Tensor | None]]:
+    def _encoded(self, waves: Iterable[np.ndarray]) -> Iterator[tuple[list[_Piece], Frames | None]]:
         budget = _BATCH_SECONDS.get(self.device.type, _BATCH_SECONDS["other"]) * SAMPLE_RATE
         pieces = (piece for index, wave in enumerate(waves) for piece in _cut(index, wave))
         for batch in fill(pieces, lambda piece: len(piece.wave), budget):
-            vectors = None
+            frames = None
             if usable := [piece.wave for piece in batch if piece.refusal is None]:
                 audio = PackedBatch.of(usable, self.model.trim_silence)
                 with torch.no_grad(), autocast(self.device, self.precision):
-                    vectors = self.model.pool(PackedBatch(on_device(audio.samples, self.device), audio.lengths))
-            yield batch, vectors
+                    frames = self.model.encoder(PackedBatch(on_device(audio.samples, self.device), audio.lengths))
+            yield batch, frames
 
 
 def _waveform(audio: Audio, sample_rate: int | None) -> np.ndarray:

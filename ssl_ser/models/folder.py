@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 from ssl_ser import __version__
 from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.encoders.architecture import Architecture
-from ssl_ser.encoders.lora import merged_state
 from ssl_ser.encoders.encoder import SpeechEncoder
+from ssl_ser.encoders.lora import merged_state
 from ssl_ser.encoders.weights import (
     MODEL_DESCRIPTION,
     MODEL_FORMAT,
@@ -41,6 +41,7 @@ def describe(model: EmotionModel) -> dict[str, Any]:
         "ssl_ser": __version__,
         "sample_rate": SAMPLE_RATE,
         "trim_silence": model.trim_silence,
+        "per_speaker": model.per_speaker,
         "heads": [_describe_part(head) for head in model.head_of.values()],
         "domains": model.standardiser.domains,
         "default_domain": model.standardiser.default,
@@ -69,7 +70,7 @@ def find_model(path: str | os.PathLike[str]) -> Path:
             return folder
     raise InputError(
         f"{path} holds no trained model. Give a finished run's folder; to finish a stopped run, repeat its "
-        "`lightning fit` command with the same --run_dir."
+        "`lightning fit` command with the same --run_dir. `crossval` keeps models only with --keep_models, in folds/."
     )
 
 
@@ -86,6 +87,7 @@ def load_model(path: str | os.PathLike[str]) -> EmotionModel:
                 description["domains"],
                 description["default_domain"],
                 description["trim_silence"],
+                description["per_speaker"],
             )
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(

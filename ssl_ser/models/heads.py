@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 
@@ -28,9 +29,12 @@ class Head(nn.Module, ABC):
 
 
 class ClassHead(Head):
+    temperature: Tensor  # calibrates probabilities; training does not see it
+
     def __init__(self, column: str, classes: Sequence[str]) -> None:
         super().__init__(column, len(classes))
         self.classes = list(classes)
+        self.register_buffer("temperature", torch.ones(()))
 
     def settings(self) -> dict[str, Any]:
         return {"column": self.column, "classes": self.classes}

@@ -30,9 +30,11 @@ class EmotionModel(nn.Module):
         domains: Sequence[str] = (POOLED,),
         default_domain: str = POOLED,
         trim_silence: bool = False,
+        per_speaker: bool = False,
     ) -> None:
         super().__init__()
         self.trim_silence = trim_silence  # whoever packs its audio does that
+        self.per_speaker = per_speaker  # it learned from vectors standardised for each speaker, and needs them so
         self.encoder, self.time_pooling, self.layer_pooling = encoder, time_pooling, layer_pooling
         pooled_width = time_pooling.build(encoder.width)
         self.standardiser = Standardiser(domains, default_domain, encoder.state_count, pooled_width)
@@ -43,9 +45,13 @@ class EmotionModel(nn.Module):
             head.build(self.embedding_size)
 
     @property
-    def labels(self) -> list[str]:
+    def emotion_head(self) -> ClassHead | None:
         head = self.head_of.get("label")
-        return head.classes if isinstance(head, ClassHead) else []
+        return head if isinstance(head, ClassHead) else None
+
+    @property
+    def labels(self) -> list[str]:
+        return self.emotion_head.classes if self.emotion_head else []
 
     @property
     def target_columns(self) -> list[str]:
@@ -92,10 +98,13 @@ class EmotionModel(nn.Module):
         pairs = zip(self.time_pooling(frames), frames.states[-1].split(frames.lengths), strict=True)
         return [Features(vectors, top if with_frames else None) for vectors, top in pairs]
 
-    def embed(self, vectors: Tensor, domains: Sequence[str] | None = None) -> Tensor:
+    def embed(
+        self, vectors: Tensor, domains: Sequence[str] | None = None, standardiser: Standardiser | None = None
+    ) -> Tensor:
         """-> [clips, embedding size]. Without `domains`, the default statistics are used."""
+        standardiser = standardiser or self.standardiser
         with torch.autocast(vectors.device.type, enabled=False):
-            return self.layer_pooling(self.standardiser(vectors, domains or [self.standardiser.default] * len(vectors)))
+            return self.layer_pooling(standardiser(vectors, domains or [standardiser.default] * len(vectors)))
 
     def predict(self, embedding: Tensor) -> list[Prediction]:
         with torch.autocast(embedding.device.type, enabled=False):
@@ -105,7 +114,9 @@ class EmotionModel(nn.Module):
             "The model's output is not finite. Half precision may have overflowed: set the precision to 32.",
         )
         decoded = {column: self.head_of[column].decode(output) for column, output in outputs.items()}
-        rows = outputs["label"].double().softmax(1).tolist() if self.labels else [[]] * len(embedding)
+        rows: list[list[float]] = [[]] * len(embedding)
+        if self.emotion_head:
+            rows = (outputs["label"].double() / self.emotion_head.temperature.item()).softmax(1).tolist()
         return [
             Prediction(
                 label=str(decoded["label"][i]) if self.labels else None,

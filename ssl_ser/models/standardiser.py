@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -24,12 +25,12 @@ class Moments:
     squares: Tensor
 
     @classmethod
-    def of(cls, vectors: Tensor, member: Tensor) -> Self:
+    def of(cls, vectors: Tensor, member: np.ndarray) -> Self:
         """`member` [domains, clips] says which clips count for each domain."""
         precise = torch.float32 if vectors.is_mps else torch.float64
-        vectors, member = vectors.detach().to(precise), member.to(precise)
-        sums = (torch.tensordot(member, power, 1) for power in (vectors, vectors.square()))
-        return cls(member.sum(1)[:, None, None], *sums)
+        vectors, weights = vectors.detach().to(precise), on_device(member, vectors.device).to(precise)
+        sums = (torch.tensordot(weights, power, 1) for power in (vectors, vectors.square()))
+        return cls(weights.sum(1)[:, None, None], *sums)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.count + other.count, self.total + other.total, self.squares + other.squares)

@@ -86,6 +86,9 @@ class Objective(nn.Module):
     def prepare(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
         """Fit whatever needs no gradient, once, before the first step."""
 
+    def finish(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
+        """Change the model a last time, after selection and calibration have used the validation speakers."""
+
     def forward(self, step: Step) -> Loss:
         raise NotImplementedError
 

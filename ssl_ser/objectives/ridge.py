@@ -32,14 +32,17 @@ class RidgeProbe(Objective):
         return [ClassHead("label", splits.classes)]
 
     def prepare(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
-        def labelled(clips: list[Clip]) -> tuple[Tensor, Tensor]:
-            labels = torch.tensor([splits.classes.index(clip.label) for clip in clips if clip.label])
-            return embed([clip for clip in clips if clip.label]), labels
+        self._solve(model, splits.train, embed)
 
-        weight, bias = solve_ridge(*labelled(splits.train), len(splits.classes), self.penalty * model.embedding_size)
-        features, labels = labelled(splits.validation)
-        scale = _softmax_scale(F.linear(features, weight, bias), labels)
-        model.head_of["label"].linear.load_state_dict({"weight": scale * weight, "bias": scale * bias})
+    def finish(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
+        """Validation has set the temperature and has nothing to select, so its speakers can now be learned from."""
+        self._solve(model, splits.train + splits.validation, embed)
+
+    def _solve(self, model: EmotionModel, clips: list[Clip], embed: Embed) -> None:
+        clips = [clip for clip in clips if clip.label]
+        labels = torch.tensor([model.labels.index(str(clip.label)) for clip in clips])
+        weight, bias = solve_ridge(embed(clips), labels, len(model.labels), self.penalty * model.embedding_size)
+        model.head_of["label"].linear.load_state_dict({"weight": weight, "bias": bias})
 
 
 def solve_ridge(features: Tensor, labels: Tensor, classes: int, penalty: float) -> tuple[Tensor, Tensor]:
@@ -53,11 +56,3 @@ def solve_ridge(features: Tensor, labels: Tensor, classes: int, penalty: float) 
     gram.diagonal().add_(penalty)
     solution = x.T @ torch.linalg.solve(gram, y) if few_clips else torch.linalg.solve(gram, x.T @ y)
     return solution.T, offset - centre @ solution
-
-
-def _softmax_scale(scores: Tensor, labels: Tensor) -> float:
-    """Ridge scores are no logits. Smoothing by one clip keeps the scale finite when validation has no errors."""
-    scales = torch.logspace(-0.5, 1.5, 81).tolist()
-    return min(
-        scales, key=lambda scale: F.cross_entropy(scale * scores, labels, label_smoothing=1 / len(labels)).item()
-    )

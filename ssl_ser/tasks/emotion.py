@@ -12,20 +12,23 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ssl_ser.data.batches import Batch
+from ssl_ser.data.classes import classes_of
 from ssl_ser.data.datamodule import EmotionData
-from ssl_ser.data.splits import Columns
+from ssl_ser.data.folds import Columns
 from ssl_ser.encoders.pretrained import PretrainedEncoder
 from ssl_ser.errors import require, some
+from ssl_ser.evaluation.calibration import fit_temperature
+from ssl_ser.evaluation.outcome import Scored
 from ssl_ser.models.heads import Head
 from ssl_ser.models.layer_pooling import LayerPooling, WeightedLayers
 from ssl_ser.models.model import EmotionModel
-from ssl_ser.models.standardiser import MIN_CLIPS, POOLED
-from ssl_ser.models.time_pooling import Mean, TimePooling
+from ssl_ser.models.standardiser import MIN_CLIPS, POOLED, Moments
+from ssl_ser.models.time_pooling import Attentive, Mean, TimePooling
 from ssl_ser.objectives import Emotion, Objective
 from ssl_ser.objectives.base import NothingToLearn, Step
 from ssl_ser.tasks.gradients import GradientGuard
 from ssl_ser.tasks.optimisation import Optimisation
-from ssl_ser.tasks.passes import batch_moments, embed, fit_statistics, summed_over_ranks
+from ssl_ser.tasks.passes import corpus_members, embed, fit_statistics, summed_over_ranks
 from ssl_ser.tasks.scoring import ScoringTask
 
 CHECKPOINT_FORMAT = 1
@@ -41,6 +44,9 @@ class EmotionTask(ScoringTask):
         time_pooling: Mean (the default), MeanAndDeviation or Attentive.
         layer_pooling: WeightedLayers (the default) or JoinedLayers.
         standardise_per_corpus: Standardise each corpus with its own statistics, not those of the labelled audio.
+        standardise_per_speaker: Standardise each speaker with their own statistics. This uses the test speakers'
+            audio, so it is a protocol of its own, and reports say so.
+        calibrate: Fit the temperature of the probabilities on the validation speakers.
         trim_silence: Cut the silence from both ends of each clip.
         optimisation: Learning rates and their schedule.
     """
@@ -52,6 +58,8 @@ class EmotionTask(ScoringTask):
         time_pooling: TimePooling | None = None,
         layer_pooling: LayerPooling | None = None,
         standardise_per_corpus: bool = True,
+        standardise_per_speaker: bool = False,
+        calibrate: bool = True,
         trim_silence: bool = False,
         optimisation: Optimisation = Optimisation(),  # noqa: B008
     ) -> None:
@@ -61,7 +69,13 @@ class EmotionTask(ScoringTask):
         self.objectives = {name: objective for name, objective in objectives.items() if objective.weight}
         self.pretrained, self.optimisation = encoder, optimisation
         self.standardise_per_corpus, self.trim_silence = standardise_per_corpus, trim_silence
+        self.per_speaker, self.calibrate = standardise_per_speaker, calibrate
         self._poolings = (time_pooling or Mean(), layer_pooling or WeightedLayers())
+        require(
+            not self.per_speaker or not (encoder.tuned_layers or isinstance(time_pooling, Attentive)),
+            "--model.standardise_per_speaker needs a frozen encoder, and time pooling that learns nothing.",
+        )
+        self.validation: list[Scored] = []  # by the weights that were selected and calibrated
         self.seed = 0
         self.prepared = False
 
@@ -106,9 +120,11 @@ class EmotionTask(ScoringTask):
         require(POOLED not in own, f"'{POOLED}' names the statistics of all corpora together. Rename that corpus.")
         self.own_statistics = {(clip.origin, clip.corpus) for clip in splits.seen() if clip.corpus in own}
         default = next((name for name in splits.targets if name in own), POOLED)
+        if lacking := sorted(set(splits.classes) - classes_of(splits.train)):
+            log.warning(f"No training speaker has the classes {some(lacking)}, so they cannot be learned.")
         torch.manual_seed(seed)
         self.model = EmotionModel(
-            self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default, self.trim_silence
+            self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default, self.trim_silence, self.per_speaker
         )
         for objective in self.objectives.values():
             objective.build(self.model)
@@ -121,8 +137,9 @@ class EmotionTask(ScoringTask):
             self.data.start_training(self.seed, any(own.uses_unlabelled for own in self.objectives.values()))
 
     def on_fit_start(self) -> None:
+        self.eval()
+        self.measure_speakers(self.data.splits.seen())
         if not self.prepared:
-            self.eval()
             self._fit_statistics()
             for objective in self.objectives.values():
                 objective.prepare(self.model, self.data.splits, partial(embed, self))
@@ -147,9 +164,9 @@ class EmotionTask(ScoringTask):
         vectors = model.pool_batch(batch, self.data.cache)
         with torch.autocast(self.device.type, enabled=False):
             if model.tunes_vectors:
-                moments = batch_moments(model, vectors, batch.clips, unlabelled)
+                moments = Moments.of(vectors, corpus_members(model, batch.clips, unlabelled))
                 model.standardiser.follow(summed_over_ranks(moments), model.constant_states)
-            embedding = model.embed(vectors, self.domains(batch.clips))
+            embedding = self.embed(vectors, batch.clips)
             step = Step(model, batch.clips, unlabelled, embedding, self.global_step / self.total_steps)
             losses = {name: objective(step) for name, objective in self.objectives.items()}
         # DDP averages the ranks' gradients, so dividing by the mean count gives the mean over all ranks' clips.
@@ -177,8 +194,19 @@ class EmotionTask(ScoringTask):
         self.guard.check(self.trainer, optimizer, gradient_clip_val, by_value=gradient_clip_algorithm == "value")
 
     def on_test_start(self) -> None:
-        if self.model.tunes_vectors:
+        """Finish the model. No test clip has been read yet."""
+        model, splits = self.model, self.data.splits
+        if model.tunes_vectors:
             self._fit_statistics()  # the running ones lag behind the weights, and were taken with dropout
+        embedding = embed(self, splits.validation).to(self.device)
+        if self.calibrate and (head := model.emotion_head):
+            labels = {i: head.classes.index(clip.label) for i, clip in enumerate(splits.validation) if clip.label}
+            logits = head(embedding[list(labels)]).detach().cpu()
+            head.temperature.fill_(fit_temperature(logits, torch.tensor(list(labels.values()))))
+        self.validation = list(map(Scored, splits.validation, model.predict(embedding)))
+        for objective in self.objectives.values():
+            objective.finish(model, splits, partial(embed, self))
+        self.measure_speakers(splits.seen() + splits.test)
 
     def _fit_statistics(self) -> None:
         fit_statistics(self, self.data.splits.train, self.data.splits.unlabelled if self.own_statistics else [])

@@ -1,22 +1,23 @@
 """A whole run: check, train, export and test."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.loggers import CSVLogger, Logger
 
 from ssl_ser.data.audio import SAMPLE_RATE
-from ssl_ser.data.clips import Clip
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.splits import Splits
 from ssl_ser.data.store import digest
 from ssl_ser.encoders.weights import EncoderFiles
 from ssl_ser.errors import require, some
-from ssl_ser.evaluation.results import compile_results, write_results
+from ssl_ser.evaluation.embedding_map import clips_to_map
+from ssl_ser.evaluation.outcome import Outcome
+from ssl_ser.evaluation.results import split_protocol, write_results
 from ssl_ser.models.folder import describe, save_model
 from ssl_ser.tasks.checkpoints import LAST, Checkpoints, read_checkpoint
 from ssl_ser.tasks.emotion import EmotionTask
@@ -29,83 +30,114 @@ from ssl_ser.tasks.trainer import make_trainer
 log = logging.getLogger(__name__)
 
 
-def fit(
-    task: EmotionTask,
-    data: EmotionData,
-    checkpoints: Checkpoints,
-    tracking: Tracking,
-    trainer_options: dict[str, Any],
-    config: dict[str, Any],
-) -> dict[str, Any] | None:
-    """Run in `config["run_dir"]`, and return the results on rank 0. `config` is the record of all the settings."""
-    run, seed = RunFolder(Path(config["run_dir"])), config["seed_everything"]
-    checkpoints.folder = run.path
-    steps = {} if task.has_gradient else {"max_epochs": 0}
-    trainer = make_trainer(trainer_options | steps, [ModelWatch(), checkpoints])
-    require(
-        not task.has_gradient or (trainer.max_epochs or 0) > 0 or (trainer.max_epochs and trainer.max_steps > 0),
-        "The learning rate's schedule needs an end. Set --trainer.max_epochs to 1 or more.",
-    )
-    if trainer.is_global_zero:
-        run.check(config)
-    _load(task, data, seed)
-    inputs = {
-        "data": digest(data.splits.fingerprint(), [_supervision(clip) for clip in data.splits.seen()]),
-        "encoder": digest(task.model.encoder.fingerprints(task.model.encoder.state_count)),
-        "number of processes": trainer.world_size,
-    }
+@dataclass
+class Experiment:
+    """The parts of one run, and `config`, the record of the settings that made them."""
 
-    with ExitStack() as stack:
-        wandb_logger = None
+    task: EmotionTask
+    data: EmotionData
+    checkpoints: Checkpoints
+    trainer_options: dict[str, Any]
+    config: dict[str, Any]
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(Path(self.config["run_dir"]))
+
+    def make_trainer(self) -> Trainer:
+        self.checkpoints.folder = self.run.path
+        steps = {} if self.task.has_gradient else {"max_epochs": 0}
+        trainer = make_trainer(self.trainer_options | steps, [ModelWatch(), self.checkpoints])
+        require(
+            steps or (trainer.max_epochs or 0) > 0 or (trainer.max_epochs and trainer.max_steps > 0),
+            "The learning rate's schedule needs an end. Set --trainer.max_epochs to 1 or more.",
+        )
+        return trainer
+
+    def load_data(self) -> None:
+        """The quick checks go first, so that a mistake costs no decoding or download."""
+        self.data.plan(self.task.columns())
+        self.task.inspect(self.data)
+        self.task.pretrained.architecture()
+        self.data.read_audio()
+
+    def check_encoder_history(self) -> None:
+        files = EncoderFiles(self.task.pretrained.checkpoint)
+        if files.folder and files.own and (earlier := RunFolder(files.folder.absolute().parent)).tuned_its_encoder():
+            refuse_seen(earlier, self.data)
+
+    def inputs(self, trainer: Trainer) -> dict[str, Any]:
+        """What a resumed run must find unchanged, besides its settings."""
+        splits = self.data.splits
+        known = [(c.person, c.label, sorted(c.votes.items()), sorted(c.targets.items())) for c in splits.seen()]
+        return {
+            "data": digest(splits.fingerprint(), known),
+            "encoder": self.task.pretrained.fingerprint,
+            "number of processes": trainer.world_size,
+        }
+
+    def build(self) -> None:
+        self.task.build(self.data, self.config["seed_everything"])
+        describe(self.task.model)  # a part that cannot be saved must fail now, not after training
+
+    def train_and_test(self, trainer: Trainer, tracker: Logger | None, with_map: bool) -> Outcome:
+        task, data, last = self.task, self.data, self.run.path / LAST
         if trainer.is_global_zero:
-            run_id = stack.enter_context(run.claim(config, inputs, data.splits))
-            log.info(f"Run folder: {run.path}")
-            wandb_logger = stack.enter_context(_logging(trainer, tracking, run.path, run_id, config))
-        last = run.path / LAST
+            trainer.loggers = [*trainer.loggers, CSVLogger(self.run.path, "logs"), *([tracker] if tracker else [])]
         if resuming := last.exists():
             log.info(f"Continuing from step {read_checkpoint(last)['global_step']}.")
         trainer.fit(task, datamodule=data, ckpt_path=last if resuming else None, weights_only=True)
         if not task.has_gradient:
-            checkpoints.save(trainer, LAST)
-        step = checkpoints.restore_selected(trainer, task)
+            self.checkpoints.save(trainer, LAST)
+        step = self.checkpoints.restore_selected(trainer, task)
+        task.clips_to_map = clips_to_map(data.splits.test, data.splits.validation + data.splits.train) * with_map
         trainer.test(task, datamodule=data, verbose=False)
-        if not trainer.is_global_zero:
-            return None
-
         protocol = {
-            "seed": seed,
+            "seed": task.seed,
             "split_seed": data.rule.split_seed,
             "fold": data.rule.fold,
             "target_shots": data.rule.target_shots,
             "pretrained_encoder": task.pretrained.checkpoint,
             "objectives": list(task.objectives),
             "selected_step": step,
+            "calibrated": task.calibrate,
         }
-        results = compile_results(task.scored, data.splits, protocol | scoring_protocol(task))
-        results["layer_weights"] = layer_weights(task)
-        provenance = {name: results["protocol"][name] for name in ("synthetic", "pretrained_encoder", "seed")}
-        save_model(task.model, run.path / "model", provenance)
-        write_results(run.path, task.scored, results)
-        if wandb_logger:
-            tracking.report(wandb_logger, results, task.scored)
-        return results
+        test, validation = (
+            [row._replace(fold=data.rule.fold, seed=task.seed) for row in rows]
+            for rows in (task.scored, task.validation)
+        )
+        protocol = split_protocol(data.splits) | protocol | scoring_protocol(task)
+        return Outcome(test, protocol, validation, layer_weights(task), task.points)
+
+    def export(self, outcome: Outcome) -> None:
+        provenance = {name: outcome.protocol[name] for name in ("synthetic", "pretrained_encoder", "seed")}
+        save_model(self.task.model, self.run.path / "model", provenance)
 
 
-def _load(task: EmotionTask, data: EmotionData, seed: int) -> None:
-    """The quick checks go first, so that a mistake costs no decoding or download."""
-    data.plan(task.columns())
-    task.inspect(data)
-    task.pretrained.architecture()
-    data.read_audio()
-    files = EncoderFiles(task.pretrained.checkpoint)
-    if files.folder and files.own and (earlier := RunFolder(files.folder.absolute().parent)).tuned_its_encoder():
-        refuse_seen(earlier, data)
-    task.build(data, seed)
-    describe(task.model)
-    _announce(data.splits)
+def fit(experiment: Experiment, tracking: Tracking) -> dict[str, Any] | None:
+    """Returns the results on rank 0."""
+    run, config, trainer = experiment.run, experiment.config, experiment.make_trainer()
+    if trainer.is_global_zero:
+        run.check(config)
+    experiment.load_data()
+    experiment.check_encoder_history()
+    experiment.build()
+    announce(experiment.data.splits)
+    if not trainer.is_global_zero:
+        experiment.train_and_test(trainer, None, with_map=True)
+        return None
+    with ExitStack() as stack:
+        run_id = stack.enter_context(run.claim(config, experiment.inputs(trainer), experiment.data.splits))
+        log.info(f"Run folder: {run.path}")
+        session = stack.enter_context(tracking.session(run.path, run_id, config))
+        outcome = experiment.train_and_test(trainer, session.logger(), with_map=True)
+        experiment.export(outcome)
+        results = write_results(run.path, outcome)
+        session.report(run.path, outcome, results)
+    return results
 
 
-def _announce(splits: Splits) -> None:
+def announce(splits: Splits) -> None:
     if splits.classes:
         log.info(f"Classes: {', '.join(splits.classes)}")
     for name, clips in splits.parts().items():
@@ -113,22 +145,3 @@ def _announce(splits: Splits) -> None:
             minutes = sum(clip.used_samples for clip in clips) / SAMPLE_RATE / 60
             speakers, corpora = {clip.person for clip in clips} - {None}, sorted({clip.corpus for clip in clips})
             log.info(f"{name:>11}: {len(clips)} clips, {minutes:.1f} min, {len(speakers)} speakers of {some(corpora)}")
-
-
-def _supervision(clip: Clip) -> tuple[object, ...]:
-    return clip.content, clip.person, clip.label, sorted(clip.votes.items()), sorted(clip.targets.items())
-
-
-@contextmanager
-def _logging(
-    trainer: Trainer, tracking: Tracking, folder: Path, run_id: str, config: dict[str, Any]
-) -> Iterator[WandbLogger | None]:
-    wandb_logger = tracking.start(folder, run_id, config)
-    trainer.loggers = [*trainer.loggers, CSVLogger(folder, "logs"), *([wandb_logger] if wandb_logger else [])]
-    exit_code = 1
-    try:
-        yield wandb_logger
-        exit_code = 0
-    finally:
-        if wandb_logger:
-            wandb_logger.experiment.finish(exit_code)

@@ -1,8 +1,12 @@
 """Passes over the training audio without gradients, shared out among the ranks."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import add
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
@@ -11,40 +15,60 @@ from torch import Tensor
 
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.clips import Clip
-from ssl_ser.data.packing import on_device
 from ssl_ser.errors import require, some
 from ssl_ser.models.model import EmotionModel
-from ssl_ser.models.standardiser import POOLED, Moments
+from ssl_ser.models.standardiser import MIN_CLIPS, POOLED, Moments, Standardiser
 from ssl_ser.progress import progress_bar
-from ssl_ser.tasks.scoring import ScoringTask, gather_in_order
+
+if TYPE_CHECKING:
+    from ssl_ser.tasks.scoring import ScoringTask
+
+Value = TypeVar("Value")
 
 
 def fit_statistics(task: ScoringTask, labelled: list[Clip], unlabelled: list[Clip]) -> None:
-    def moments(batch: Batch, vectors: Tensor) -> Moments:
-        # A rank that was dealt no batch repeats the first one, which must not count twice.
-        kept = 0 if task.global_rank > 0 and batch.indices[0] == 0 else len(vectors)
-        flags = [index >= len(labelled) for index in batch.indices[:kept]]
-        return batch_moments(task.model, vectors[:kept], batch.clips[:kept], flags)
+    def members(batch: Batch) -> np.ndarray:
+        return corpus_members(task.model, batch.clips, [index >= len(labelled) for index in batch.indices])
 
-    each = (moments(batch, vectors) for batch, vectors in _encode(task, labelled + unlabelled))
-    task.model.standardiser.fit(summed_over_ranks(reduce(add, each)))
+    task.model.standardiser.fit(_moments(task, labelled + unlabelled, members))
+
+
+def speaker_statistics(task: ScoringTask, clips: list[Clip]) -> Standardiser:
+    sizes = Counter(clip.person for clip in clips)
+    lacking = [name or "clips without a speaker" for name, size in sizes.items() if not name or size < MIN_CLIPS]
+    require(
+        not lacking,
+        f"Standardising for each speaker takes {MIN_CLIPS} clips of each, which these lack: {some(lacking)}. "
+        "Leave them out, or train without --model.standardise_per_speaker.",
+    )
+    people = np.array(sorted(map(str, sizes)))
+    standardiser = Standardiser(people.tolist(), "", *task.model.standardiser.mean.shape[1:])
+    standardiser.fit(_moments(task, clips, lambda batch: people[:, None] == [clip.person for clip in batch.clips]))
+    return standardiser
 
 
 def embed(task: ScoringTask, clips: Sequence[Clip]) -> Tensor:
     """-> [clips, embedding size], on the CPU of every rank."""
     rows: dict[int, np.ndarray] = {}
     for batch, vectors in _encode(task, clips):
-        embedding = task.model.embed(vectors, task.domains(batch.clips))
+        embedding = task.embed(vectors, batch.clips)
         rows.update(zip(batch.indices, embedding.numpy(force=True), strict=True))
     return torch.from_numpy(np.stack(gather_in_order(rows)))
 
 
-def batch_moments(model: EmotionModel, vectors: Tensor, clips: list[Clip], unlabelled: list[bool]) -> Moments:
-    member = [
-        [not flag if domain == POOLED else clip.corpus == domain for clip, flag in zip(clips, unlabelled, strict=True)]
-        for domain in model.standardiser.domains
-    ]
-    return Moments.of(vectors, on_device(np.array(member, bool), vectors.device))
+def corpus_members(model: EmotionModel, clips: list[Clip], unlabelled: list[bool]) -> np.ndarray:
+    """[domains, clips]: which clips count for which of the model's statistics."""
+    domains = np.array(model.standardiser.domains)[:, None]
+    return np.where(domains == POOLED, ~np.array(unlabelled), domains == [clip.corpus for clip in clips])
+
+
+def gather_in_order(own: dict[int, Value]) -> list[Value]:
+    """All ranks' values by index, each index once."""
+    parts = [own] * (dist.get_world_size() if dist.is_initialized() else 1)
+    if len(parts) > 1:
+        dist.all_gather_object(parts, own)
+    merged = {index: value for part in parts for index, value in part.items()}
+    return [merged[index] for index in sorted(merged)]
 
 
 def summed_over_ranks(moments: Moments) -> Moments:
@@ -54,9 +78,18 @@ def summed_over_ranks(moments: Moments) -> Moments:
     return moments
 
 
+def _moments(task: ScoringTask, clips: Sequence[Clip], members: Callable[[Batch], np.ndarray]) -> Moments:
+    # A rank that was dealt no batch repeats the first one, which must not count twice.
+    each = (
+        Moments.of(vectors, members(batch) & (task.global_rank == 0 or batch.indices[0] > 0))
+        for batch, vectors in _encode(task, clips)
+    )
+    return summed_over_ranks(reduce(add, each))
+
+
 def _encode(task: ScoringTask, clips: Sequence[Clip]) -> Iterator[tuple[Batch, Tensor]]:
     loader = task.data.scoring_loader(clips)
-    with progress_bar("Encoding", len(loader), "batch", disable=task.global_rank > 0) as bar:
+    with progress_bar("Encoding", len(clips) // task.trainer.world_size, "clip", disable=task.global_rank > 0) as bar:
         for batch in loader:
             with torch.no_grad(), task.trainer.precision_plugin.forward_context():
                 vectors = task.model.pool_batch(batch.to(task.device), task.data.cache)
@@ -66,4 +99,4 @@ def _encode(task: ScoringTask, clips: Sequence[Clip]) -> Iterator[tuple[Batch, T
                 "Half precision may have overflowed: try --trainer.precision 32.",
             )
             yield batch, vectors
-            bar.update()
+            bar.update(len(vectors))

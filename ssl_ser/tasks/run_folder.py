@@ -4,7 +4,6 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -64,7 +63,7 @@ class RunFolder:
         require(not changes, f"{path} holds a different run ({some(changes, 5, '; ')}). {remedy}")
 
     @contextmanager
-    def claim(self, config: dict[str, Any], inputs: dict[str, Any], splits: Splits) -> Iterator[str]:
+    def claim(self, config: dict[str, Any], inputs: dict[str, Any], splits: Splits | None) -> Iterator[str]:
         """Hold the folder against other processes, and yield the run's id."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -79,9 +78,10 @@ class RunFolder:
                 record = {"id": uuid.uuid4().hex[:12], "settings": _settings(config), "inputs": inputs}
                 write_json(self.path / _RECORD, {"format_version": _FORMAT, **record})
             write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-            parts = splits.parts() | {"skipped": splits.skipped}
-            lines = (json.dumps({"role": role, **asdict(clip)}) for role, clips in parts.items() for clip in clips)
-            write_text(self.path / _SPLITS, "\n".join(lines) + "\n")
+            if splits:
+                parts = splits.parts() | {"skipped": splits.skipped}
+                lines = (json.dumps({"role": role, **clip.record()}) for role, own in parts.items() for clip in own)
+                write_text(self.path / _SPLITS, "\n".join(lines) + "\n")
             yield self.record()["id"]
 
     def record(self) -> dict[str, Any]:

@@ -12,10 +12,13 @@ from ssl_ser.data.people import collections, identify
 from ssl_ser.data.splits import Splits, refuse_leaks, warn_of_namesakes
 from ssl_ser.encoders.weights import read_description
 from ssl_ser.errors import require, some
-from ssl_ser.evaluation.results import RESULTS, compile_results, write_results
+from ssl_ser.evaluation.embedding_map import clips_to_map
+from ssl_ser.evaluation.outcome import Outcome
+from ssl_ser.evaluation.results import RESULTS, split_protocol, write_results
 from ssl_ser.inference.recognizer import Recognizer
 from ssl_ser.models.folder import find_model, load_model
 from ssl_ser.models.hardware import choose_precision
+from ssl_ser.tasks.monitors import layer_weights
 from ssl_ser.tasks.run_folder import RunFolder
 from ssl_ser.tasks.scoring import ScoringTask
 from ssl_ser.tasks.trainer import make_trainer
@@ -30,48 +33,53 @@ def evaluate(
     trainer_options: dict[str, Any],
 ) -> dict[str, Any] | None:
     """Write the results to `output`, and return them on rank 0."""
-    folder = find_model(path)
     require(not (output / RESULTS).exists(), f"{output} already holds results. Choose another --output_dir.")
     trainer = make_trainer(trainer_options)
-    task = ScoringTask()
-    task.model, task.data = load_model(folder), data
-    standardiser = task.model.standardiser
-    standardiser.choose(domain)
-    run = RunFolder(folder.absolute().parent)
-    trained = run.splits()
-    data.splits = _test_split(data, task.model.labels, trained)
-    if trained:
-        refuse_seen(run, data)
-        data.splits.train, data.splits.validation = trained.train, trained.validation
-        data.splits.unlabelled = trained.unlabelled
+    task, history = load_for_testing(path, data, domain)
     if adapt:
-        Recognizer(task.model, str(trainer.strategy.root_device), trainer.precision).adapt(expand_folders(adapt))
-    elif trained and not domain:
-        task.own_statistics = {(c.origin, c.corpus) for c in trained.seen() if c.corpus in standardiser.domains}
+        recognizer = Recognizer(task.model, str(trainer.strategy.root_device), trainer.precision)
+        recognizer.adapt(expand_folders(adapt))
+        task.own_statistics = set()
     if trainer.is_global_zero:
         output.mkdir(parents=True, exist_ok=True)
+    task.clips_to_map = clips_to_map(data.splits.test, [])
     trainer.test(task, datamodule=data, verbose=False)
     if not trainer.is_global_zero:
         return None
+    protocol: dict[str, Any] = history | {"adapted_on": list(adapt)} | scoring_protocol(task)
+    rows = [row._replace(fold=protocol["fold"], seed=protocol["seed"]) for row in task.scored]
+    return write_results(output, Outcome(rows, protocol, layer_weights=layer_weights(task), points=task.points))
 
-    protocol = {
+
+def load_for_testing(path: Path, data: EmotionData, domain: str | None) -> tuple[ScoringTask, dict[str, Any]]:
+    """The model, with `data` set to a test split that its run has not seen; and the protocol so far."""
+    folder = find_model(path)
+    task = ScoringTask()
+    task.model, task.data = load_model(folder), data
+    task.model.standardiser.choose(domain)
+    run = RunFolder(folder.absolute().parent)
+    trained = run.splits()
+    splits = data.splits = _test_split(data, task.model.labels, trained)
+    if trained:
+        refuse_seen(run, data)
+        splits.train, splits.validation, splits.unlabelled = trained.train, trained.validation, trained.unlabelled
+    if trained and not domain:
+        domains = task.model.standardiser.domains
+        task.own_statistics = {(clip.origin, clip.corpus) for clip in trained.seen() if clip.corpus in domains}
+    protocol, provenance = split_protocol(splits), read_description(folder)["provenance"]
+    return task, protocol | provenance | {
+        "synthetic": protocol["synthetic"] or provenance["synthetic"],
         "model": str(folder.absolute()),
         "fold": run.record()["settings"]["data.fold"] if trained else 0,
-        "adapted_on": list(adapt),
         "overlap_checked": trained is not None,
     }
-    results = compile_results(task.scored, data.splits, protocol | scoring_protocol(task))
-    provenance = read_description(folder).get("provenance", {})
-    results["protocol"]["synthetic"] |= provenance.get("synthetic", False)
-    results["protocol"]["seed"] = provenance.get("seed")
-    write_results(output, task.scored, results)
-    return results
 
 
 def scoring_protocol(task: ScoringTask) -> dict[str, Any]:
     clips, trainer = task.data.splits.test, task.trainer
     return {
         "statistics": dict(zip((clip.corpus for clip in clips), task.domains(clips), strict=True)),
+        "per_speaker": task.model.per_speaker,
         "precision": choose_precision(trainer.precision, trainer.strategy.root_device.type),
     }
 
@@ -109,4 +117,6 @@ def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -
         )
     usable, too_short = data.usable(clips)
     require(usable, "Every test clip is shorter than 25 ms. Give longer ones.")
-    return Splits(classes, test=usable, skipped=skipped + too_short, allow_speaker_overlap=overlap)
+    return Splits(
+        classes, test=usable, skipped=skipped + too_short, label_map=data.label_map, allow_speaker_overlap=overlap
+    )

@@ -2,18 +2,22 @@
 
 import logging
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from netrc import NetrcParseError, netrc
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlparse
 
 from lightning.pytorch.loggers import WandbLogger
 
 from ssl_ser.data.audio import SAMPLE_RATE
-from ssl_ser.evaluation.scores import Scored
+from ssl_ser.evaluation.outcome import Outcome
+from ssl_ser.evaluation.report import figure_pages, worst_errors
+
+if TYPE_CHECKING:
+    from wandb import Run
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +40,19 @@ class Tracking:
     entity: str | None = None
     audio_examples: int = 0
 
-    def start(self, folder: Path, run_id: str, config: dict[str, Any]) -> WandbLogger | None:
+    @contextmanager
+    def session(self, folder: Path, run_id: str, config: dict[str, Any]) -> Iterator["Session"]:
         mode = os.environ.get("WANDB_MODE", "auto") if self.mode == "auto" else self.mode
-        if mode == "disabled":
-            return None
+        run = None if mode == "disabled" else self._start(mode, folder, run_id, config)
+        with run or nullcontext():
+            yield Session(run, self.audio_examples)
+
+    def _start(self, mode: str, folder: Path, run_id: str, config: dict[str, Any]) -> "Run":
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_SILENT", "true")
         import wandb
 
-        def connect(mode: Literal["online", "offline"]) -> WandbLogger:
+        def connect(mode: Literal["online", "offline"]) -> "Run":
             run = wandb.init(
                 mode=mode,
                 project=self.project or os.environ.get("WANDB_PROJECT", "ssl-ser"),
@@ -57,7 +65,7 @@ class Tracking:
                 settings=wandb.Settings(init_timeout=_CONNECT_SECONDS, console="off"),
             )
             log.info(f"W&B: {run.url}" if mode == "online" else f"W&B is offline; see `wandb sync` and {folder}/wandb")
-            return WandbLogger(experiment=run)
+            return run
 
         if mode in ("auto", "online") and _has_credentials():
             try:
@@ -67,30 +75,45 @@ class Tracking:
                 wandb.teardown()
         return connect("offline")
 
-    def report(self, logger: WandbLogger, results: dict[str, Any], rows: Sequence[Scored]) -> None:
+
+@dataclass
+class Session:
+    """A W&B run, or none."""
+
+    run: "Run | None" = None
+    audio_examples: int = 0
+
+    def logger(self, prefix: str = "") -> WandbLogger | None:
+        return WandbLogger(experiment=self.run, prefix=prefix) if self.run else None
+
+    def report(self, folder: Path, outcome: Outcome, results: dict[str, Any]) -> None:
+        if self.run is None:
+            return
         import wandb
 
-        figures = {f"test/{name}": results[name] for name in ("uar", "accuracy", "macro_f1") if name in results}
+        figures = {f"test/{name}": value for name, value in results.items() if isinstance(value, float)}
         figures |= {f"test/recall/{name}": recall for name, recall in results.get("recall", {}).items()}
         for column, scores in results["targets"].items():
-            figures |= {f"test/{column}/{name}": value for name, value in scores.items()}
+            figures |= {f"test/{column}/{name}": value for name, value in scores.items() if isinstance(value, float)}
+        logged: dict[str, Any] = figures | {
+            f"report/{title}": wandb.Html(page, inject=False, data_is_not_path=True)
+            for title, page in figure_pages(folder, outcome, results).items()
+        }
         if "confusion" in results:
-            labels = results["protocol"]["labels"]
-            pairs = [(clip, prediction) for clip, prediction in rows if clip.label]
-            figures["test/confusion"] = wandb.plot.confusion_matrix(
-                y_true=[labels.index(clip.label) for clip, _ in pairs],
-                preds=[labels.index(prediction.label) for _, prediction in pairs],
+            logged["selected/val_uar"] = results["validation"]["uar"]
+            labels, rows = results["protocol"]["labels"], [row for row in outcome.test if row.clip.label]
+            logged["test/confusion"] = wandb.plot.confusion_matrix(
+                y_true=[labels.index(row.clip.label) for row in rows],
+                preds=[labels.index(row.prediction.label) for row in rows],
                 class_names=labels,
             )
-            errors = [(clip, prediction) for clip, prediction in pairs if clip.label != prediction.label]
-            errors.sort(key=lambda pair: pair[1].probabilities[pair[0].label or ""])
-            if worst := errors[: max(self.audio_examples, 0)]:
-                figures["test/worst_errors"] = [
-                    wandb.Audio(clip.read(), SAMPLE_RATE, f"{clip.label}, predicted {prediction.label}")
-                    for clip, prediction in worst
-                ]
-        logger.experiment.log(figures)
-        logger.experiment.summary.update({"protocol": results["protocol"]})
+        if worst := worst_errors(outcome, max(self.audio_examples, 0)):
+            logged["test/worst_errors"] = [
+                wandb.Audio(row.clip.read(), SAMPLE_RATE, f"{row.clip.label}, predicted {row.prediction.label}")
+                for row in worst
+            ]
+        self.run.log(logged)
+        self.run.summary.update({"protocol": results["protocol"]})
 
 
 def _has_credentials() -> bool:

@@ -73,7 +73,7 @@ def test_a_test_manifest_that_shares_speakers(fit, source, tmp_path):
 
 
 def test_unknown_commands(cli):
-    assert "Choose from: fit, test, predict" in cli("train", code=2).err
+    assert "Choose from: fit, crossval, test" in cli("train", code=2).err
 
 
 def test_help_imports_no_torch():

@@ -96,7 +96,12 @@ def test_votes_alone_are_labels(fit, source, tmp_path):
     ]
     options = ("--data.train", write_rows(tmp_path / "votes.csv", rows), "--trainer.max_epochs", 10)
     run = fit(
-        "wav2vec_finetune", *options, "--model.objectives.emotion.soft_labels", "true", "--checkpoints.select=last"
+        "wav2vec_finetune",
+        *options,
+        "--model.objectives.emotion.soft_labels",
+        "true",
+        "--checkpoints.select=last",
+        "--model.calibrate=false",
     )
     assert results(run)["uar"] == 1
     assert all(0.45 < float(row[f"p_{row['label']}"]) < 0.8 for row in read_rows(run / "predictions.csv"))

@@ -22,15 +22,17 @@ def test_emodb_letters_are_german(tmp_path, monkeypatch):
     make(tmp_path / "emodb/wav", "03a01Fa.wav", "16b10Ab.flac", "._03a01Fa.wav", "notes.txt", "odd.wav")
     monkeypatch.setenv("SSL_SER_DATA", str(tmp_path))
     assert facts("EmoDB") == [
-        ("03", "happy", {"sex": "male", "language": "de"}),
-        ("16", "fearful", {"sex": "female", "language": "de"}),
+        ("03", "happy", {"sex": "male", "language": "de", "fold": "03"}),
+        ("16", "fearful", {"sex": "female", "language": "de", "fold": "16"}),
     ]
 
 
 def test_ravdess_keeps_one_copy_of_speech(tmp_path):
     name = "03-01-05-02-01-02-07"
     make(tmp_path, f"Actor_07/{name}.wav", f"copy/Actor_07/{name}.wav", f"{name}.mp3", "03-02-05-02-01-02-07.wav")
-    assert facts(f"ravdess:{tmp_path}") == [("07", "angry", {"sex": "male", "intensity": "strong", "language": "en"})]
+    assert facts(f"ravdess:{tmp_path}") == [
+        ("07", "angry", {"sex": "male", "intensity": "strong", "language": "en", "fold": "3"})
+    ]
     assert read_corpora([f"ravdess:{tmp_path}"])[0][0].path == str(tmp_path / f"Actor_07/{name}.wav")
 
 
@@ -43,7 +45,7 @@ def test_crema_d_takes_the_votes_on_the_voice(tmp_path):
     )
     rated, bare = read_corpora([f"crema-d:{tmp_path}"])[0]
     assert rated.votes == {"angry": 0, "disgusted": 0, "fearful": 0, "happy": 3, "neutral": 6, "sad": 0}
-    assert rated.targets == {"sex": "male", "intensity": "low", "rated_intensity": "62", "language": "en"}
+    assert rated.targets == {"sex": "male", "intensity": "low", "rated_intensity": "62", "language": "en", "fold": "1"}
     assert (rated.label, bare.label, bare.votes) == ("happy", "sad", {})
 
 

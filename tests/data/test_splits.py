@@ -4,8 +4,9 @@ from itertools import combinations
 
 import pytest
 
+from ssl_ser.data.folds import Columns, SplitRule
 from ssl_ser.data.people import collections
-from ssl_ser.data.splits import Columns, SplitRule, split_clips
+from ssl_ser.data.splits import split_clips
 from ssl_ser.errors import InputError
 from tests.tiny import clip
 

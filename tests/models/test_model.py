@@ -8,8 +8,8 @@ from ssl_ser.data.batches import BatchReader
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.packing import PackedBatch
 from ssl_ser.data.store import TensorStore
-from ssl_ser.encoders.pretrained import PretrainedEncoder
 from ssl_ser.encoders.encoder import Frames
+from ssl_ser.encoders.pretrained import PretrainedEncoder
 from ssl_ser.models.heads import ClassHead, ValueHead
 from ssl_ser.models.layer_pooling import WeightedLayers
 from ssl_ser.models.model import EmotionModel
@@ -81,7 +81,7 @@ def test_pooling_against_numpy():
 
 def test_each_corpus_is_standardised_by_itself():
     vectors = torch.cat([torch.randn(50, 2, 3) * 3 + 1000, torch.randn(30, 2, 3) - 5])
-    member = torch.tensor([[1] * 50 + [0] * 30, [0] * 50 + [1] * 30])
+    member = np.array([[1] * 50 + [0] * 30, [0] * 50 + [1] * 30])
     standardiser = Standardiser(["a", "b"], "a", 2, 3)
     standardiser.fit(Moments.of(vectors[:7], member[:, :7]) + Moments.of(vectors[7:], member[:, 7:]))
     for part in standardiser(vectors, ["a"] * 50 + ["b"] * 30).split([50, 30]):
@@ -90,7 +90,7 @@ def test_each_corpus_is_standardised_by_itself():
 
 
 def test_running_statistics_move_only_tuned_states_of_present_corpora():
-    standardiser, member = Standardiser(["a", "b"], "a", 2, 1), torch.tensor([[1] * 50, [0] * 50])
+    standardiser, member = Standardiser(["a", "b"], "a", 2, 1), np.array([[1] * 50, [0] * 50])
     torch.manual_seed(0)
     for _ in range(40):
         standardiser.follow(Moments.of(2 * torch.randn(50, 2, 1) + 10, member), first_state=1)

@@ -57,3 +57,22 @@ def test_an_encoder_tuned_on_the_test_speakers_is_refused(fit):
     assert results(fit("probe", "--model.encoder.checkpoint", tuned))["uar"] == 1
     error = fit("probe", "--model.encoder.checkpoint", tuned, "--data.fold", 1, name="leaky", code=2)
     assert f"the training data of {tuned}" in error
+
+
+def test_calibration_changes_confidence_and_no_prediction(fit):
+    calibrated, raw = fit("probe"), fit("probe", "--model.calibrate", "false", name="raw")
+    assert results(calibrated)["confusion"] == results(raw)["confusion"]
+    assert results(calibrated)["calibration_error"] < results(raw)["calibration_error"] - 0.05
+
+
+def test_speaker_normalisation_is_a_protocol_of_its_own(fit, cli, tmp_path):
+    manifest = tone_corpus(tmp_path / "many", takes=3)
+    run = fit("probe", "--data.train", manifest, "--model.standardise_per_speaker", "true")
+    assert "SPEAKER-NORMALISED" in (run / "report.html").read_text()
+    assert "SPEAKER-NORMALISED" in cli("compare", fit("probe", "--data.train", manifest, name="plain"), run).out
+    rows = read_rows(run / "predictions.csv")
+    own = probabilities([row for row in rows if row["speaker"] == rows[0]["speaker"]])
+    assert "adapt to that speaker" in cli("predict", run, *own, code=2).err
+    cli("predict", run, *own, "--precision", 32, "--output", "scores.csv", "--adapt", *own)
+    assert probabilities(tmp_path / "scores.csv") == {file: pytest.approx(row, abs=1e-4) for file, row in own.items()}
+    assert "takes 8 clips of each" in fit("probe", "--model.standardise_per_speaker", "true", name="few", code=2)

@@ -1,0 +1,117 @@
+"""The options that `fit` and `crossval` share."""
+
+import logging
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import Namespace
+from lightning.pytorch import Trainer
+
+from ssl_ser.cli.parser import Parser, running_lightning, with_text_lists
+from ssl_ser.cli.recipes import find_config, shipped_recipes
+from ssl_ser.corpora import demo
+from ssl_ser.corpora.catalog import locate_corpus
+from ssl_ser.data.datamodule import ROLES, EmotionData, as_list
+from ssl_ser.encoders.pretrained import PretrainedEncoder
+from ssl_ser.errors import require
+from ssl_ser.tasks.checkpoints import LAST, Checkpoints
+from ssl_ser.tasks.emotion import EmotionTask
+from ssl_ser.tasks.fit import Experiment
+from ssl_ser.tasks.run_folder import timestamped
+from ssl_ser.tasks.tracking import Tracking
+from ssl_ser.tasks.trainer import FIXED
+
+log = logging.getLogger(__name__)
+
+_TRAINER_DEFAULTS = {"max_epochs": 20, "gradient_clip_val": 1.0, "log_every_n_steps": 5, "enable_model_summary": False}
+
+
+@contextmanager
+def parsed_experiment(parser: Parser, arguments: Sequence[str]) -> Iterator[tuple[Experiment, Namespace]]:
+    with running_lightning():
+        arguments, recipe = _find_configs(with_text_lists(arguments))
+        options = parser.parse_args(arguments)
+        require(0 <= options.seed_everything < 2**32, "--seed_everything must be 0 or more, and below 2**32.")
+        options.run_dir = str(_run_folder(options, recipe))
+        _settle_paths(options, adapts=parser.instantiate(options).model.adapts)
+        parts = parser.instantiate(options)
+        config = yaml.safe_load(parser.dump(options, skip_unset=False))
+        config.pop("ckpt_path", None)
+        config["run_dir"] = os.path.abspath(options.run_dir)
+        try:
+            yield Experiment(parts.model, parts.data, parts.checkpoints, dict(vars(parts.trainer)), config), parts
+        except (SystemExit, KeyboardInterrupt):
+            if (stored := Path(options.run_dir) / "config.yaml").exists():
+                log.info(f"\nStopped. To continue: {parser.prog} --config {shlex.quote(str(stored))}")
+            raise
+
+
+def experiment_parser(command: str, description: str) -> Parser:
+    parser = Parser(
+        prog=f"lightning {command}",
+        usage="%(prog)s --config RECIPE [--data.train CORPUS] [--data.target CORPUS] [--run_dir FOLDER] [...]",
+        description=description,
+    )
+    parser.add_argument("-c", "--config", action="config", help=f"A YAML file, or: {', '.join(shipped_recipes())}.")
+    parser.add_argument(
+        "--run_dir",
+        type=str | None,
+        help="Where the run is kept; by default checkpoints/<recipe>/<time>. A stopped run in it continues.",
+    )
+    parser.add_argument("--seed_everything", "--seed", type=int, default=0, help="Seed of training, not of the split.")
+    parser.add_class_arguments(EmotionData, "data")
+    parser.add_class_arguments(EmotionTask, "model")
+    parser.add_class_arguments(Checkpoints, "checkpoints")
+    parser.add_class_arguments(Tracking, "wandb")
+    unused = {*FIXED, "default_root_dir", "num_sanity_val_steps", "overfit_batches", "barebones", "model_registry"}
+    parser.add_class_arguments(Trainer, "trainer", skip=unused, instantiate=False, fail_untyped=False)
+    defaults: dict[str, Any] = {f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()}
+    parser.set_defaults(
+        defaults | {"model.encoder": {"class_path": f"{PretrainedEncoder.__module__}.PretrainedEncoder"}}
+    )
+    return parser
+
+
+def _find_configs(arguments: list[str]) -> tuple[list[str], str]:
+    """Replace recipe names by their files. The first config names the run."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+    places = [i + 1 for i, word in enumerate(words[:-1]) if word in ("-c", "--config")]
+    for place in places:
+        words[place] = str(find_config(words[place]))
+    return words, Path(words[places[0]]).stem if places else "default"
+
+
+def _run_folder(options: Namespace, recipe: str) -> Path:
+    folder = Path(options.run_dir).expanduser() if options.run_dir else None
+    if options.get("ckpt_path") is None:
+        return folder or timestamped(Path("checkpoints", recipe))
+    checkpoint = folder / LAST if folder and options.ckpt_path == "last" else Path(options.ckpt_path).expanduser()
+    require(
+        checkpoint.name == LAST and checkpoint.is_file(),
+        f"There is nothing to continue from: {checkpoint} is not a run's {LAST}. Give the stopped run's folder as "
+        "--run_dir, or leave --ckpt_path out to start afresh.",
+    )
+    require(
+        folder is None or folder.resolve() == checkpoint.parent.resolve(),
+        f"A run continues in its own folder, but --ckpt_path is not in {folder}. Leave --run_dir out.",
+    )
+    return checkpoint.parent
+
+
+def _settle_paths(options: Namespace, adapts: bool) -> None:
+    """Make the stored config mean the same from any working directory."""
+    data, encoder = options.data, options.model.encoder.init_args
+    if not any(data[role] for role in ROLES):
+        data.train, data.target = demo.SOURCE, demo.TARGET if adapts else None
+        log.info(
+            "No corpus was given, so this run uses the built-in synthetic demo. For real speech, see --data.train."
+        )
+    for role in ROLES:
+        data[role] = [locate_corpus(spec) for spec in as_list(data[role])] or None
+    if os.path.isdir(folder := os.path.expanduser(encoder.checkpoint)):
+        encoder.checkpoint = os.path.abspath(folder)

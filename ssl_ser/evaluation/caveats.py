@@ -1,0 +1,19 @@
+"""What every table and report of a run must say beside its scores."""
+
+from typing import Any
+
+
+def caveats(protocol: dict[str, Any], absent_classes: list[str] | None = None) -> list[str]:
+    skipped = protocol["skipped_as_too_short"]
+    applying = {
+        "SYNTHETIC audio was used: these scores say nothing about real speech.": protocol["synthetic"],
+        "SPEAKER-DEPENDENT: speakers may be in both training and test.": protocol["speaker_overlap_allowed"],
+        "SPEAKER-NORMALISED: each test speaker's own audio was used to standardise it.": protocol.get("per_speaker"),
+        "Some test clips name no speaker, so training may have heard them.": not protocol["test_speakers_known"],
+        "Overlap with training is unchecked: the run folder is absent.": not protocol.get("overlap_checked", True),
+        "The statistics come from --adapt, which may have heard the test speakers.": protocol.get("adapted_on"),
+        f"{protocol.get('target_shots')} target labels a class were used in training.": protocol.get("target_shots"),
+        f"No test clips, and so not in the UAR: {', '.join(absent_classes or [])}.": absent_classes,
+        f"{len(skipped)} clips were too short to use; results.json lists them.": skipped,
+    }
+    return [text for text, applies in applying.items() if applies]
