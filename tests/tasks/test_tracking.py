@@ -6,8 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import wandb
+import yaml
 
-from tests.runs import Trace, results, with_callback
+from tests.runs import ROOT, Trace, results, with_callback
 from tests.tiny import tone_corpus
 
 
@@ -49,3 +50,11 @@ def test_a_run_survives_a_server_that_refuses_it(fit, monkeypatch):
         run = fit("probe")
         server.shutdown()
     assert results(run)["uar"] == 1 and list(run.glob("wandb/offline-run-*"))
+
+
+def test_the_sweep_sets_real_options_and_its_metric_is_logged(fit):
+    sweep = yaml.safe_load((ROOT / "lightning_configs/sweeps/wav2vec_finetune.yaml").read_text())
+    options = [f"--{name}={own.get('min') or own['values'][0]}" for name, own in sweep["parameters"].items()]
+    (log,) = fit("wav2vec_finetune", *options).glob("wandb/offline-run-*/*.wandb")
+    assert sweep["metric"]["name"].encode() in log.read_bytes()
+    assert len(list(log.parent.glob("files/media/html/**/*.html"))) >= 9  # the report's figures
