@@ -29,7 +29,7 @@ def fold(text: str) -> str:
 
 def label_key(text: str) -> str:
     """The form in which two names of one class are equal."""
-    return _KNOWN.get(fold(text), fold(text))
+    return _standard_name(text) or fold(text)
 
 
 def commonest_spellings(names: Iterable[str]) -> dict[str, str]:
@@ -41,4 +41,8 @@ def commonest_spellings(names: Iterable[str]) -> dict[str, str]:
 
 def label_spellings(labels: Iterable[str]) -> dict[str, str]:
     """Map known emotions to their standard names, and any other class to its commonest spelling."""
-    return {name: _KNOWN.get(fold(name), usual) for name, usual in commonest_spellings(labels).items()}
+    return {name: _standard_name(name) or usual for name, usual in commonest_spellings(labels).items()}
+
+
+def _standard_name(text: str) -> str | None:
+    return _KNOWN.get(fold(text).rstrip("."))

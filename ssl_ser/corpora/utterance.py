@@ -2,8 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from ssl_ser.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -26,6 +29,13 @@ class Utterance:
     def column(self, name: str) -> str | None:
         return getattr(self, name) if name in ("corpus", "speaker", "label") else self.targets.get(name)
 
+    def number(self, name: str) -> float | None:
+        text = self.column(name)
+        value = None if text is None else parse_number(text)
+        if text is not None and value is None:
+            raise InputError(f"'{name}' of {self} is {text!r}. Write a plain number, or leave it empty.")
+        return value
+
     def __str__(self) -> str:
         if self.start is None and self.end is None:
             return self.path
@@ -34,6 +44,6 @@ class Utterance:
 
 def parse_number(text: str) -> float | None:
     """Read a finite number with a decimal point or comma; None if the text is anything else."""
-    text = text.replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
     return number if math.isfinite(number) else None

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ssl_ser.corpora.labels import fold
-from ssl_ser.corpora.utterance import parse_number
 from ssl_ser.evaluation.outcome import Scored
 
 BINS = 10
@@ -80,14 +79,11 @@ class ValueMeasure(Measure):
     def __init__(self, column: str) -> None:
         self.column = column
 
-    def _reference(self, row: Scored) -> float | None:
-        return parse_number(row.clip.column(self.column) or "")
-
     def counts(self, row: Scored) -> bool:
-        return self._reference(row) is not None
+        return row.clip.number(self.column) is not None
 
     def tally(self, rows: Sequence[Scored]) -> np.ndarray:
-        x, y = np.array([(self._reference(row), row.prediction.targets[self.column]) for row in rows], float).T
+        x, y = np.array([(row.clip.number(self.column), row.prediction.targets[self.column]) for row in rows], float).T
         return np.column_stack([np.ones(len(x)), x, y, x * y, (x - y) ** 2])
 
     def metrics(self, totals: np.ndarray) -> dict[str, np.ndarray]:

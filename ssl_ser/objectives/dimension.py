@@ -4,10 +4,8 @@ import torch
 from torch import Tensor
 
 from ssl_ser.corpora.table import column_name
-from ssl_ser.corpora.utterance import parse_number
-from ssl_ser.data.clips import Clip
 from ssl_ser.data.splits import Splits
-from ssl_ser.errors import InputError, require
+from ssl_ser.errors import require
 from ssl_ser.models.heads import Head, ValueHead
 from ssl_ser.objectives.base import Loss, NothingToLearn, Objective, Step, column_values
 
@@ -37,9 +35,9 @@ class Dimension(Objective):
 
     def inspect(self, splits: Splits) -> list[Head]:
         column_values(splits.train, self.column)
-        values = [value for clip in splits.train if (value := self._value(clip)) is not None]
+        values = [value for clip in splits.train if (value := clip.number(self.column)) is not None]
         for clip in splits.validation + splits.test:
-            self._value(clip)
+            clip.number(self.column)
         lowest, highest = min(values), max(values)
         if lowest == highest:
             raise NothingToLearn(f"'{self.column}' is always {lowest:g}. Choose a column that varies.")
@@ -54,19 +52,12 @@ class Dimension(Objective):
     def forward(self, step: Step) -> Loss:
         head = step.model.head_of[self.column]
         assert isinstance(head, ValueHead)
-        values = {i: self._value(clip) for i, clip in enumerate(step.clips) if not step.unlabelled[i]}
+        values = {i: clip.number(self.column) for i, clip in enumerate(step.clips) if not step.unlabelled[i]}
         rated = {i: head.encode(value) for i, value in values.items() if value is not None}
         predicted = head(step.embedding)[step.tensor(list(rated), torch.long), 0]
         if len(rated) < 2:  # one clip has no correlation
             return Loss(0 * predicted.sum(), 0)
         return Loss(len(rated) * (1 - concordance(predicted, step.tensor(list(rated.values())))), len(rated))
-
-    def _value(self, clip: Clip) -> float | None:
-        text = clip.column(self.column)
-        value = None if text is None else parse_number(text)
-        if text is not None and value is None:
-            raise InputError(f"'{self.column}' of {clip} is {text!r}. Write a number, or leave it empty.")
-        return value
 
 
 def concordance(x: Tensor, y: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Testing a finished model, on its run's test split or on other corpora."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ssl_ser.evaluation.results import RESULTS, split_protocol, write_results
 from ssl_ser.inference.recognizer import Recognizer
 from ssl_ser.models.folder import find_model, load_model
 from ssl_ser.models.hardware import choose_precision
+from ssl_ser.models.heads import ValueHead
 from ssl_ser.tasks.monitors import layer_weights
 from ssl_ser.tasks.run_folder import RunFolder
 from ssl_ser.tasks.scoring import ScoringTask
@@ -60,6 +62,9 @@ def load_for_testing(path: Path, data: EmotionData, domain: str | None) -> tuple
     run = RunFolder(folder.absolute().parent)
     trained = run.splits()
     splits = data.splits = _test_split(data, task.model.labels, trained)
+    for head, clip in product(task.model.heads, splits.test):
+        if isinstance(head, ValueHead):
+            clip.number(head.column)  # a rating that is no number must show before the encoding, not after it
     if trained:
         refuse_seen(run, data)
         splits.train, splits.validation, splits.unlabelled = trained.train, trained.validation, trained.unlabelled
