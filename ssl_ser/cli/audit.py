@@ -37,9 +37,14 @@ def run(arguments: Sequence[str]) -> int:
     ]
     print_table(("Group", "Clips", "UAR", "95% interval", "Speakers"), [scored("all", findings["overall"]), *groups])
     print_table(
-        ("Condition", "Clips", "UAR", "95% interval", "Paired change", "Predictions changed"),
+        ("Condition", "Clips", "UAR", "95% interval", "Change", "Paired interval", "Predictions changed"),
         (
-            [*scored(name, own), span(own["change_interval"], "+"), f"{own['changed_predictions']:.0%}"]
+            [
+                *scored(name, own),
+                f"{own['change']:+.3f}",
+                span(own["change_interval"], "+"),
+                f"{own['changed_predictions']:.0%}",
+            ]
             for name, own in findings["conditions"].items()
         ),
     )

@@ -41,6 +41,7 @@ def run(arguments: Sequence[str]) -> int:
     if output:
         refuse_other_file(output, start=text.splitlines()[0].encode())
         write_text(output, text)
+        print(f"Wrote {output}")
     else:
         print(text, end="")
     return 0

@@ -18,7 +18,7 @@ from ssl_ser.corpora import demo
 from ssl_ser.corpora.catalog import locate_corpus
 from ssl_ser.data.datamodule import ROLES, EmotionData, as_list
 from ssl_ser.encoders.pretrained import PretrainedEncoder
-from ssl_ser.errors import require
+from ssl_ser.errors import InputError, require
 from ssl_ser.tasks.checkpoints import LAST, Checkpoints
 from ssl_ser.tasks.emotion import EmotionTask
 from ssl_ser.tasks.fit import Experiment
@@ -69,6 +69,7 @@ def experiment_parser(command: str, description: str) -> Parser:
     parser.add_class_arguments(Checkpoints, "checkpoints")
     parser.add_class_arguments(Tracking, "wandb")
     unused = {*FIXED, "default_root_dir", "num_sanity_val_steps", "overfit_batches", "barebones", "model_registry"}
+    unused |= {"limit_test_batches", "limit_predict_batches"}
     parser.add_class_arguments(Trainer, "trainer", skip=unused, instantiate=False, fail_untyped=False)
     defaults: dict[str, Any] = {f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()}
     parser.set_defaults(
@@ -82,7 +83,12 @@ def _find_configs(arguments: list[str]) -> tuple[list[str], str]:
     words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
     places = [i + 1 for i, word in enumerate(words[:-1]) if word in ("-c", "--config")]
     for place in places:
-        words[place] = str(find_config(words[place]))
+        words[place] = str(path := find_config(words[place]))
+        try:
+            with path.open("rb") as stream:
+                yaml.compose(stream)
+        except yaml.YAMLError as error:  # the parser's own message would not name the file
+            raise InputError(f"{path} is not valid YAML: {error}") from None
     return words, Path(words[places[0]]).stem if places else "default"
 
 

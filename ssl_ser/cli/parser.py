@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from typing import NoReturn
 
 import torch
@@ -36,6 +37,9 @@ class Parser(ArgumentParser):
         if isinstance(cause := ex and (ex.__cause__ or ex), InputError):
             raise cause
         hint = " In YAML, put quotes around names such as '03' and 'no'." if "<class 'str'>" in message else ""
+        typed = re.search(r"nrecognized arguments: (--[\w.-]+)", message)
+        if meant := typed and get_close_matches(typed[1], self._option_string_actions, 1):
+            hint = f" Did you mean {meant[0]}?"
         raise InputError(f"{message}\nSee `{self.prog} --help`.{hint}")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ssl_ser.corpora.labels import commonest_spellings, fold
-from ssl_ser.corpora.table import Row, read_table
+from ssl_ser.corpora.table import Row, column_name, read_table
 from ssl_ser.corpora.utterance import Utterance, parse_number
 from ssl_ser.errors import InputError, require, some
 
@@ -30,6 +30,12 @@ SPLIT_NAMES = {
 }
 _VOTES = "votes_"
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
+
+
+def standard_column(text: str) -> str:
+    """The name that a manifest's column of this heading goes by."""
+    name = column_name(text)
+    return next((standard for standard, aliases in _ALIASES.items() if name in aliases), name)
 
 
 def read_manifest(path: Path) -> list[Utterance]:

@@ -23,7 +23,7 @@ _DECLARED_SIZE = re.compile(r"^data\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
 def read_audio(path: str | os.PathLike[str], start: float | None = None, end: float | None = None) -> np.ndarray:
     """Read a file, or the span between two times in seconds. The content decides the format, not the suffix."""
     try:
-        require(os.path.isfile(path), "there is no such file")
+        require(os.path.isfile(path), "a folder, not a file" if os.path.isdir(path) else "there is no such file")
         try:
             samples, rate = _read_with_soundfile(path, start or 0, end)
         except soundfile.LibsndfileError:

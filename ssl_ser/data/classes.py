@@ -4,10 +4,11 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 
 from ssl_ser.corpora.labels import fold, label_key, label_spellings
 from ssl_ser.data.clips import Clip
-from ssl_ser.errors import require, some
+from ssl_ser.errors import InputError, require, some
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,22 @@ def shared_classes(class_sets: Sequence[set[str]]) -> list[str]:
         "Give equal classes equal names, or choose classes with --data.labels.",
     )
     return shared
+
+
+def refuse_typing_errors(clips: Sequence[Clip], classes: Sequence[str]) -> None:
+    """A misspelt label would count in the UAR as much as a real class."""
+    counts = Counter(clip.label for clip in clips)
+    for name in classes:
+        common = {fold(other): other for other in classes if counts[other] >= 10 * counts[name]}
+        meant = [common[match] for match in get_close_matches(fold(name), common, 1, cutoff=0.8)]
+        if meant or counts[name] == 1:
+            example = next(clip for clip in clips if clip.label == name)
+            raise InputError(
+                f"Only {counts[name]} of the clips ({example}) have the label '{name}'. "
+                + (f"Did you mean '{meant[0]}'? " if meant else "")
+                + f"Correct it, or name the classes to learn, as in --data.labels "
+                f"{','.join(other for other in classes if other != name)}"
+            )
 
 
 def refuse_unseen(clips: Iterable[Clip], classes: Sequence[str]) -> None:

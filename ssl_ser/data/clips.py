@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ssl_ser.corpora.utterance import Utterance
-from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, convert_array, read_audio
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, read_audio
 from ssl_ser.data.store import TensorStore, digest
 from ssl_ser.errors import InputError, some
 from ssl_ser.progress import progress_bar
@@ -25,7 +25,6 @@ class Clip(Utterance):
     content: str  # digest of the decoded samples, so copies in other lossless formats are equal too
     samples: int
     person: str | None = None  # the speaker, under a name that is unique across corpora
-    speed: float = 1.0  # of an augmented copy
 
     @classmethod
     def unread(cls, utterance: Utterance) -> Self:
@@ -39,7 +38,7 @@ class Clip(Utterance):
 
     @property
     def used_samples(self) -> int:
-        return min(round(self.samples / self.speed), MAX_SECONDS * SAMPLE_RATE)
+        return min(self.samples, MAX_SECONDS * SAMPLE_RATE)
 
     def read(self) -> np.ndarray:
         """The waveform; of a longer clip, the middle `MAX_SECONDS`."""
@@ -47,8 +46,7 @@ class Clip(Utterance):
         if (excess := self.samples - MAX_SECONDS * SAMPLE_RATE) > 0:
             start = (start or 0) + excess // 2 / SAMPLE_RATE
             end = start + MAX_SECONDS
-        wave = read_audio(self.path, start, end)
-        return wave if self.speed == 1 else convert_array(wave, round(SAMPLE_RATE * self.speed))[: self.used_samples]
+        return read_audio(self.path, start, end)
 
 
 def survey(clips: Sequence[Clip], store: TensorStore) -> list[Clip]:

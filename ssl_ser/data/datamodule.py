@@ -18,6 +18,7 @@ from ssl_ser.data.classes import (
     classes_of,
     keep_classes,
     named_classes,
+    refuse_typing_errors,
     refuse_unseen,
     respell,
     shared_classes,
@@ -27,7 +28,7 @@ from ssl_ser.data.feature_cache import FeatureCache
 from ssl_ser.data.folds import Columns, SplitRule
 from ssl_ser.data.people import Corpus, collections, identify
 from ssl_ser.data.sampling import TrainingBatches, scoring_batches
-from ssl_ser.data.splits import Splits, split_clips, warn_of_namesakes
+from ssl_ser.data.splits import Splits, split_clips
 from ssl_ser.data.store import TensorStore
 from ssl_ser.errors import require, some
 from ssl_ser.storage import cache_folder
@@ -93,7 +94,7 @@ class EmotionData(LightningDataModule):
             "--data.target_shots, --data.cache_gb and --data.num_workers cannot be negative.",
         )
         self.specs = dict(zip(ROLES, map(as_list, (train, target, test, unlabelled)), strict=True))
-        self.labels, self.shared_speakers = as_list(labels), shared_speakers
+        self.labels = as_list(labels)
         self.rule = SplitRule(
             folds,
             fold,
@@ -103,6 +104,7 @@ class EmotionData(LightningDataModule):
             target_shots,
             split_seed,
             allow_speaker_overlap,
+            shared_speakers,
         )
         self.budget, self.unlabelled_share, self.num_workers = (
             batch_seconds * SAMPLE_RATE,
@@ -120,8 +122,10 @@ class EmotionData(LightningDataModule):
         require(self.specs["train"], "No training corpus is given. Name one with --data.train.")
         require(self.specs["target"] or not self.rule.target_shots, "--data.target_shots needs a --data.target.")
         corpora = self.list_corpora()
-        collection_of = collections((clip for role in ROLES for clip in corpora[role]), self.shared_speakers)
-        self._corpora = {role: [identify(clip, collection_of) for clip in corpora[role]] for role in ROLES}
+        everyone = [clip for role in ROLES for clip in corpora[role]]
+        collection_of = collections(everyone, self.rule.shared_speakers)
+        identified = iter(identify(everyone, collection_of))
+        self._corpora = {role: list(islice(identified, len(corpora[role]))) for role in ROLES}
         self._columns = columns
         classes = self._choose_classes(collection_of) if self.labels or "label" in columns.scored else []
         self.splits = split_clips(self._corpora, classes, self.rule, columns)
@@ -134,8 +138,6 @@ class EmotionData(LightningDataModule):
             self._corpora[role], too_short = self.usable(wanted)
             self._skipped += too_short
         self.choose_fold(self.rule.fold)
-        if self.shared_speakers is None:
-            warn_of_namesakes(self.splits.seen(), self.splits.test)
 
     def choose_fold(self, fold: int) -> None:
         self.rule = replace(self.rule, fold=fold)
@@ -176,6 +178,7 @@ class EmotionData(LightningDataModule):
                 for clip in clips:
                     by_corpus.setdefault((in_training, collection_of[clip.origin, clip.corpus]), []).append(clip)
             classes = shared_classes([classes_of(clips) for clips in by_corpus.values()])
+            refuse_typing_errors(train, classes)
         require(len(classes) > 1, f"There is only the class {some(classes)}. Training takes at least two.")
         announce_dropped(train + target + test, classes)
         return classes

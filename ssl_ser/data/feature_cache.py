@@ -26,10 +26,10 @@ class FeatureCache:
     def __init__(self, store: TensorStore, fingerprints: Sequence[str], settings: object, with_frames: bool) -> None:
         self._store, self._fingerprints, self.with_frames = store, list(fingerprints), with_frames
         self._settings = digest(_FORMAT, fingerprints[0], settings)
-        self._in_memory: dict[tuple[str, float], Tensor] = {}
+        self._in_memory: dict[str, Tensor] = {}
 
     def read(self, clip: Clip) -> Features | None:
-        vectors = self._in_memory.get((clip.content, clip.speed))
+        vectors = self._in_memory.get(clip.content)
         if vectors is None:
             entry = self._store.get(self._key(clip, "vectors"))
             if not entry.keys() >= set(self._fingerprints):
@@ -60,8 +60,8 @@ class FeatureCache:
     def _remember(self, clip: Clip, entry: dict[str, np.ndarray]) -> Tensor:
         vectors = torch.from_numpy(np.stack([entry[name] for name in self._fingerprints]))
         if len(self._in_memory) * vectors.nbytes < _MEMORY_BYTES:
-            self._in_memory[clip.content, clip.speed] = vectors
+            self._in_memory[clip.content] = vectors
         return vectors
 
     def _key(self, clip: Clip, kind: str) -> str:
-        return digest(self._settings, clip.content, clip.speed, clip.used_samples, kind)
+        return digest(self._settings, clip.content, clip.used_samples, kind)

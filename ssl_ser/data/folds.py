@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ssl_ser.corpora.labels import fold
-from ssl_ser.corpora.table import column_name
+from ssl_ser.corpora.manifest import standard_column
 from ssl_ser.data.clips import Clip
-from ssl_ser.data.people import connect
+from ssl_ser.data.people import connect, may_have_namesakes
 from ssl_ser.data.store import digest
 from ssl_ser.errors import InputError, require, some
 
@@ -24,6 +24,7 @@ class SplitRule:
     target_shots: int = 0
     split_seed: int = 0
     allow_speaker_overlap: bool = False
+    shared_speakers: bool | None = None
     cross_validation: bool = False
 
 
@@ -50,7 +51,7 @@ class Divider:
         if self.rule.test_speakers:
             return self._take_named(clips, self.rule.test_speakers, "test_speakers")
         if isinstance(folds, str):
-            column = column_name(folds)
+            column = standard_column(folds)
             values = {clip.column(column) for clip in clips}
             require(
                 None not in values and len(values) > 1 and column != "label",
@@ -81,7 +82,11 @@ class Divider:
         return _take(clips, [groups[int((i + 0.5) * len(groups) / count)] for i in range(count)])
 
     def _linked(self, clips: list[Clip], by_person: bool) -> list[list[Clip]]:
-        marks = [(clip.content, clip.person) if by_person else (clip.content,) for clip in clips]
+        marks: list[list[object]] = [[clip.content, clip.person] if by_person else [clip.content] for clip in clips]
+        if by_person and self.rule.shared_speakers is None:
+            # Equal ids in two of the user's corpora stay on one side, which is safe whoever they are.
+            for clip, own in zip(clips, marks, strict=True):
+                own += [("id", fold(str(clip.speaker)))] if may_have_namesakes(clip) else []
         groups = defaultdict(list)
         for clip, group in zip(clips, connect(marks), strict=True):
             groups[group].append(clip)
@@ -110,8 +115,13 @@ class Divider:
                 f"{corpora} has {len(people)} labelled speaker{'s' * (len(people) > 1)} ({some(people)}), and keeping "
                 f"training, validation and test speakers apart takes {needed}. Add speakers, or {OVERRIDE}."
             )
-        copies = (own for own in self._linked(clips, False) if len({clip.person for clip in own}) > 1)
-        return f"Different speakers have identical audio, so they cannot be split: {some(next(copies))}. Remove copies."
+        for own in self._linked(clips, False):
+            if len({clip.person for clip in own}) > 1:
+                return f"Different speakers have identical audio, so they cannot be split: {some(own)}. Remove copies."
+        return (
+            f"Equal speaker ids in {corpora} are kept on one side, which leaves too few to split. "
+            "If they are different people, pass --data.shared_speakers false."
+        )
 
     def _order(self, group: list[Clip]) -> tuple[str, str, str]:
         first = group[0]

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from ssl_ser.corpora.catalog import KNOWN
 from ssl_ser.corpora.labels import fold
 from ssl_ser.corpora.manifest import SPLIT_NAMES
 from ssl_ser.data.clips import Clip
@@ -58,9 +59,45 @@ def collections(clips: Iterable[Clip], shared: bool | None = None) -> dict[Corpu
     return {corpus: names[group] for corpus, group in zip(corpora, groups, strict=True)}
 
 
-def identify(clip: Clip, collection_of: dict[Corpus, str]) -> Clip:
-    person = clip.speaker and f"{collection_of[clip.origin, clip.corpus]}/{fold(clip.speaker)}"
-    return replace(clip, person=person)
+def identify(clips: Sequence[Clip], collection_of: dict[Corpus, str]) -> list[Clip]:
+    """Name the people. `03` and `3` differ within a manifest, but not between two: spreadsheets drop zeros."""
+    spellings: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for clip in clips:
+        if clip.speaker:
+            spellings[collection_of[clip.origin, clip.corpus], bare_id(clip)][clip.origin].add(fold(clip.speaker))
+
+    def person(clip: Clip, speaker: str) -> str:
+        collection = collection_of[clip.origin, clip.corpus]
+        by_origin = spellings[collection, bare_id(clip)].values()
+        told_apart = any(len(own) > 1 for own in by_origin)
+        return f"{collection}/{fold(speaker) if told_apart else min(min(own) for own in by_origin)}"
+
+    return [replace(clip, person=clip.speaker and person(clip, clip.speaker)) for clip in clips]
+
+
+def bare_id(clip: Clip) -> str:
+    return fold(clip.speaker or "").lstrip("0")
+
+
+def may_have_namesakes(clip: Clip) -> bool:
+    """Known corpora share no people with each other."""
+    return bool(clip.speaker) and clip.origin not in KNOWN
+
+
+def namesakes(seen: Sequence[Clip], test: Sequence[Clip]) -> list[str]:
+    """Test speakers whose ids occur in an unrelated training corpus. Only the user can tell if they are the same."""
+    holders: dict[str, set[tuple[str, bool]]] = defaultdict(set)
+    for clip in seen:
+        if clip.person:
+            holders[bare_id(clip)].add((clip.person.rpartition("/")[0], may_have_namesakes(clip)))
+    suspects = {
+        str(clip.speaker)
+        for clip in test
+        if clip.person
+        for collection, is_users in holders[bare_id(clip)]
+        if collection != clip.person.rpartition("/")[0] and (is_users or may_have_namesakes(clip))
+    }
+    return sorted(suspects)
 
 
 @lru_cache(maxsize=4096)

@@ -1,17 +1,14 @@
 """Dividing clips so that no speaker, and no recording, is on both sides."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ssl_ser.corpora.labels import fold
 from ssl_ser.data.classes import keep_classes
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.folds import OVERRIDE, Columns, Divider, SplitRule
+from ssl_ser.data.people import namesakes
 from ssl_ser.data.store import digest
 from ssl_ser.errors import require, some
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -25,6 +22,7 @@ class Splits:
     targets: list[str] = field(default_factory=list)  # names of the corpora to adapt to
     allow_speaker_overlap: bool = False
     folds: int = 1  # of which the test set is one
+    namesakes: list[str] = field(default_factory=list)  # test speakers who may have been trained on
     label_map: dict[str, str] = field(default_factory=dict)  # the synonyms that were applied
 
     def parts(self) -> dict[str, list[Clip]]:
@@ -76,6 +74,7 @@ def split_clips(corpora: dict[str, list[Clip]], classes: list[str], rule: SplitR
         allow_speaker_overlap=rule.allow_speaker_overlap,
         folds=divider.folds,
     )
+    splits.namesakes = namesakes(splits.seen(), test) if rule.shared_speakers is None else []
     refuse_leaks(splits.seen(), splits.test, "test", rule.allow_speaker_overlap)
     refuse_leaks(splits.train, splits.validation, "validation", rule.allow_speaker_overlap)
     for name in ("train", "validation", "test"):
@@ -95,7 +94,8 @@ def refuse_leaks(
     other: str = "the training data",
 ) -> None:
     originals = {clip.content: clip for clip in seen}
-    copies = [f"{clip} = {originals[clip.content]}" for clip in held_out if clip.content in originals]
+    pairs = ((str(clip), str(originals[clip.content])) for clip in held_out if clip.content in originals)
+    copies = [" = ".join(dict.fromkeys(pair)) for pair in pairs]
     require(
         not copies,
         f"Identical audio is in both the {name} set and {other}: {some(copies, 3, '; ')}. Remove it from one side.",
@@ -106,19 +106,6 @@ def refuse_leaks(
         f"Speakers {some(shared)} are in both the {name} set and {other}, which inflates scores. Keep each "
         f"on one side; if equal ids are different people, pass --data.shared_speakers false; or {OVERRIDE}.",
     )
-
-
-def warn_of_namesakes(seen: Sequence[Clip], test: Sequence[Clip]) -> None:
-    """Equal ids in corpora that look unrelated are taken for different people, which only the user can confirm."""
-    people = {clip.person for clip in seen}
-    ids = {fold(clip.speaker) for clip in seen if clip.speaker}
-    # A known corpus's origin is its name, not a path, and its people are its own.
-    strangers = (clip for clip in test if clip.person not in people and clip.origin != clip.corpus)
-    if namesakes := sorted({clip.speaker for clip in strangers if clip.speaker and fold(clip.speaker) in ids}):
-        log.warning(
-            f"Test speakers {some(namesakes)} have the ids of training speakers in another corpus, and are taken for "
-            "different people. If they are the same, pass --data.shared_speakers true."
-        )
 
 
 def _first_of_each_class(clips: list[Clip], classes: list[str], rule: SplitRule) -> list[Clip]:

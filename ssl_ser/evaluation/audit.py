@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ssl_ser.corpora.channels import add_noise, limit_band, reverberate
-from ssl_ser.corpora.table import column_name
+from ssl_ser.corpora.manifest import standard_column
 from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.batches import BatchReader
 from ssl_ser.data.clips import Clip
@@ -54,7 +54,7 @@ class Auditor:
         """`unseen` are clips of further speakers for the probes. `columns` defaults to sex, where that is known."""
         test = [clip for clip in test if clip.label]
         available = sorted({name for clip in test for name in clip.targets} | {"corpus", "speaker"})
-        columns = [column_name(name) for name in columns] or [name for name in available if name == "sex"]
+        columns = [standard_column(name) for name in columns] or [name for name in available if name == "sex"]
         require(set(columns) <= set(available), f"--by must name columns of the test data: {some(available, 30)}.")
         require(set(conditions) <= set(CONDITIONS), f"--conditions must be none, or among: {', '.join(CONDITIONS)}.")
 
@@ -102,6 +102,7 @@ class Auditor:
             name: {
                 "uar": float(own["uar"][0]),
                 "uar_interval": interval(own["uar"]),
+                "change": float(own["uar"][0] - draws[0]["uar"][0]),
                 "change_interval": interval(own["uar"] - draws[0]["uar"]),
                 "changed_predictions": float(
                     np.mean([a.prediction.label != b.prediction.label for a, b in zip(rows, clean, strict=True)])

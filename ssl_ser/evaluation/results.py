@@ -34,6 +34,8 @@ def split_protocol(splits: Splits) -> dict[str, Any]:
         "synthetic": any(clip.origin in SYNTHETIC for clips in parts.values() for clip in clips),
         "speaker_overlap_allowed": splits.allow_speaker_overlap,
         "test_speakers_known": all(clip.speaker for clip in splits.test),
+        "test_speakers_with_namesakes": splits.namesakes,
+        "untested_targets": sorted(set(splits.targets) - {clip.corpus for clip in splits.test}),
         "speakers": {
             name: sorted({f"{clip.corpus}/{clip.speaker}" for clip in clips if clip.speaker})
             for name, clips in parts.items()

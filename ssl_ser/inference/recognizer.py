@@ -81,7 +81,7 @@ class Recognizer:
 
         With `embed`, each prediction also holds the embedding that it was made from.
         """
-        single = isinstance(audio, str | os.PathLike | np.ndarray | Tensor)
+        single = isinstance(audio, str | np.ndarray | Tensor) or not isinstance(audio, Iterable)
         recordings: Any = [audio] if single else audio
         waves = (_short(_waveform(own, sample_rate), own) for own in recordings)
         predictions = [window.prediction for window in self.score_waveforms(waves, embed)]

@@ -15,7 +15,7 @@ def choose_device(name: str = "auto") -> torch.device:
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
-        raise InputError(f"Device '{name}' is not available here. Use auto, cpu or cuda.") from error
+        raise InputError(f"Device '{name}' is not available here. Use auto or cpu.") from error
 
 
 def choose_precision(name: str | int | None, device_type: str) -> str:

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from ssl_ser.errors import require
+
 
 class LayerPooling(nn.Module, ABC):
     @abstractmethod
@@ -45,10 +47,23 @@ class WeightedLayers(LayerPooling):
 
 
 class JoinedLayers(LayerPooling):
-    """All states side by side, with nothing to learn."""
+    """The states side by side, with nothing to learn.
+
+    Args:
+        skip_lowest: Share of the states to leave out, from the bottom. They say more of the voice and the room.
+    """
+
+    def __init__(self, skip_lowest: float = 0.0) -> None:
+        super().__init__()
+        require(0 <= skip_lowest < 1, "--model.layer_pooling.skip_lowest is a share: at least 0 and below 1.")
+        self.skip_lowest = skip_lowest
 
     def build(self, states: int, width: int) -> int:
-        return states * width
+        self._first = int(self.skip_lowest * states)
+        return (states - self._first) * width
+
+    def settings(self) -> dict[str, float]:
+        return {"skip_lowest": self.skip_lowest}
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return vectors.flatten(1)
+        return vectors[:, self._first :].flatten(1)

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from ssl_ser.corpora.table import column_name
+from ssl_ser.corpora.manifest import standard_column
 from ssl_ser.data.splits import Splits
 from ssl_ser.errors import require
 from ssl_ser.models.heads import Head
@@ -33,7 +33,7 @@ class Adversary(Objective):
         hidden_size: int = 256,
     ) -> None:
         super().__init__(weight)
-        self.domain_column = self.against = column_name(against)
+        self.domain_column = self.against = standard_column(against)
         require(self.against != "label", "The adversary cannot be against the label. Use corpus, language or speaker.")
         require(ramp >= 0, "The adversary's ramp must be 0 or more.")
         self.needs_emotion_head = self.conditional = conditional

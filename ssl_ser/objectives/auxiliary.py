@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from ssl_ser.corpora.table import column_name
+from ssl_ser.corpora.manifest import standard_column
 from ssl_ser.data.splits import Splits
 from ssl_ser.models.heads import ClassHead, Head
 from ssl_ser.models.model import EmotionModel
@@ -21,7 +21,7 @@ class Auxiliary(Objective):
 
     def __init__(self, column: str, weight: float = 1.0, optional: bool = False) -> None:
         super().__init__(weight, optional)
-        self.column = column_name(column)
+        self.column = standard_column(column)
 
     def inspect(self, splits: Splits) -> list[Head]:
         self.classes = ColumnClasses(splits.train, self.column)

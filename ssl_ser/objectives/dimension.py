@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ssl_ser.corpora.table import column_name
+from ssl_ser.corpora.manifest import standard_column
 from ssl_ser.data.splits import Splits
 from ssl_ser.errors import require
 from ssl_ser.models.heads import Head, ValueHead
@@ -30,7 +30,7 @@ class Dimension(Objective):
         optional: bool = False,
     ) -> None:
         super().__init__(weight, optional)
-        self.scored_column = self.column = column_name(column)
+        self.scored_column = self.column = standard_column(column)
         self.low, self.high = low, high
 
     def inspect(self, splits: Splits) -> list[Head]:

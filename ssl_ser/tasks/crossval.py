@@ -22,6 +22,7 @@ from ssl_ser.tasks.tracking import Session, Tracking
 log = logging.getLogger(__name__)
 
 _OWN_OPTIONS = ("seeds", "matrix", "keep_models")
+_LISTS = ("skipped_as_too_short", "test_speakers_with_namesakes")
 _OF_EACH_RUN = ("seed", "fold", "speakers", "clips", "split_fingerprint", "selected_step", "statistics")
 
 
@@ -125,7 +126,8 @@ def _pool(outcomes: Sequence[Outcome], seeds: Sequence[int]) -> Outcome:
     protocol = {name: value for name, value in protocols[0].items() if name not in each_run}
     protocol |= {
         "synthetic": any(own["synthetic"] for own in protocols),
-        "skipped_as_too_short": sorted({name for own in protocols for name in own["skipped_as_too_short"]}),
+        "unscored_clips": sum(own["unscored_clips"] for own in protocols),
+        **{key: sorted({name for own in protocols for name in own[key]}) for key in _LISTS},
         "seeds": list(seeds),
         "folds": [{name: own[name] for name in each_run} for own in protocols],
     }

@@ -144,4 +144,5 @@ def announce(splits: Splits) -> None:
         if clips:
             minutes = sum(clip.used_samples for clip in clips) / SAMPLE_RATE / 60
             speakers, corpora = {clip.person for clip in clips} - {None}, sorted({clip.corpus for clip in clips})
-            log.info(f"{name:>11}: {len(clips)} clips, {minutes:.1f} min, {len(speakers)} speakers of {some(corpora)}")
+            people = f"{len(speakers)} speakers" if speakers else "unknown speakers"
+            log.info(f"{name:>11}: {len(clips)} clips, {minutes:.1f} min, {people} of {some(corpora)}")

@@ -1,6 +1,7 @@
 """Testing a finished model, on its run's test split or on other corpora."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 from ssl_ser.corpora.audio_files import expand_folders
 from ssl_ser.corpora.catalog import KNOWN
 from ssl_ser.data.classes import announce_dropped, keep_classes, named_classes, refuse_unseen
+from ssl_ser.data.clips import Clip
 from ssl_ser.data.datamodule import EmotionData
-from ssl_ser.data.people import collections, identify
-from ssl_ser.data.splits import Splits, refuse_leaks, warn_of_namesakes
+from ssl_ser.data.people import collections, identify, namesakes
+from ssl_ser.data.splits import Splits, refuse_leaks
 from ssl_ser.encoders.weights import read_description
-from ssl_ser.errors import require, some
+from ssl_ser.errors import InputError, require, some
 from ssl_ser.evaluation.embedding_map import clips_to_map
 from ssl_ser.evaluation.outcome import Outcome
 from ssl_ser.evaluation.results import RESULTS, split_protocol, write_results
@@ -84,6 +86,8 @@ def scoring_protocol(task: ScoringTask) -> dict[str, Any]:
     clips, trainer = task.data.splits.test, task.trainer
     return {
         "statistics": dict(zip((clip.corpus for clip in clips), task.domains(clips), strict=True)),
+        "default_statistics": task.model.standardiser.default,
+        "unscored_clips": len(clips) - len(task.scored),
         "per_speaker": task.model.per_speaker,
         "precision": choose_precision(trainer.precision, trainer.strategy.root_device.type),
     }
@@ -93,19 +97,21 @@ def refuse_seen(run: RunFolder, data: EmotionData) -> None:
     """Raise if an earlier run was trained on the speakers or the audio that `data` tests on."""
     earlier = run.splits()
     assert earlier is not None
-    collection_of = collections(earlier.seen() + data.splits.test, data.shared_speakers)
-    seen, test = ([identify(clip, collection_of) for clip in own] for own in (earlier.seen(), data.splits.test))
+    seen, shared = earlier.seen(), data.rule.shared_speakers
+    everyone = identify(seen + data.splits.test, collections(seen + data.splits.test, shared))
+    seen, test = everyone[: len(seen)], everyone[len(seen) :]
     refuse_leaks(seen, test, "test", data.splits.allow_speaker_overlap, f"the training data of {run.path}")
-    if data.shared_speakers is None:
-        warn_of_namesakes(seen, test)
+    if shared is None:
+        data.splits.namesakes = sorted({*data.splits.namesakes, *namesakes(seen, test)})
 
 
 def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -> Splits:
     overlap, skipped = data.rule.allow_speaker_overlap, []
     if data.specs["test"]:
         clips = data.list_corpora(classes)["test"]
-        collection_of = collections(clips, data.shared_speakers)
-        clips = [identify(clip, collection_of) for clip in clips]
+        if trained:
+            clips = _apart_from(trained, clips)
+        clips = identify(clips, collections(clips, data.rule.shared_speakers))
     else:
         require(trained, "This model folder has no run around it, and so no test split. Name one with --data.test.")
         assert trained is not None
@@ -125,3 +131,15 @@ def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -
     return Splits(
         classes, test=usable, skipped=skipped + too_short, label_map=data.label_map, allow_speaker_overlap=overlap
     )
+
+
+def _apart_from(trained: Splits, clips: list[Clip]) -> list[Clip]:
+    """Another `labels.csv` must not go by the name of the one that was trained on."""
+    origins = {clip.corpus: clip.origin for clip in trained.seen()}
+    if repeated := sorted(set(origins.values()) & {clip.origin for clip in clips}):
+        raise InputError(
+            f"The run trained on {some(repeated)}, or adapted to it. Leave --data.test out to score the speakers that "
+            "it held out."
+        )
+    taken = {clip.corpus for clip in clips if origins.get(clip.corpus, clip.origin) != clip.origin}
+    return [replace(c, corpus=f"{Path(c.origin).parent.name}/{c.corpus}") if c.corpus in taken else c for c in clips]

@@ -22,7 +22,7 @@ from tests.tiny import read_rows, tone_corpus, write_rows
         (["--data.fold", "9"], "Choose 0 to 4"),
         (["--data.target_shots", "1"], "needs a --data.target"),
         (["--data.batch_seconds", "0"], "must be above 0"),
-        (["--data.trian", "x"], "data.trian"),
+        (["--data.trian", "x"], "data.trian.* Did you mean --data.train"),
         (["--model.encoder.checkpoint", "/no/such/folder"], "is not a folder. Set --model.encoder.checkpoint"),
         (["--model.encoder.checkpoint", "."], "has no config.json"),
         (["--model.encoder.num_layers", "0"], "must be 1 or more"),

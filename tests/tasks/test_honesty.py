@@ -76,3 +76,47 @@ def test_speaker_normalisation_is_a_protocol_of_its_own(fit, cli, tmp_path):
     cli("predict", run, *own, "--precision", 32, "--output", "scores.csv", "--adapt", *own)
     assert probabilities(tmp_path / "scores.csv") == {file: pytest.approx(row, abs=1e-4) for file, row in own.items()}
     assert "takes 8 clips of each" in fit("probe", "--model.standardise_per_speaker", "true", name="few", code=2)
+
+
+def with_speakers(manifest, name, speaker):
+    rows = [row | {"speaker": speaker(int(row["speaker"][-1]))} for row in read_rows(manifest)]
+    return write_rows(manifest.parent / name, rows)
+
+
+def test_equal_ids_in_two_corpora(fit, cli, tmp_path):
+    first = with_speakers(tone_corpus(tmp_path / "a"), "labels.csv", "{:02}".format)
+    second = with_speakers(tone_corpus(tmp_path / "b", 3, seed=1), "labels.csv", "{:02}".format)
+    for fold in range(5):
+        speakers = results(fit("probe", "--data.train", first, second, "--data.fold", fold, name=str(fold)))
+        ids = [{name[-2:] for name in own} for own in speakers["protocol"]["speakers"].values()]
+        assert sum(map(len, ids)) == 6
+
+    run = fit("probe", "--data.train", first, "--data.test_speakers", "05")
+    assert "Test speakers 00, 01, 02 have the ids" in cli("test", run, "--data.test", second, "--output_dir", "out").out
+    assert "have the ids of training speakers" in (tmp_path / "out/report.html").read_text()
+    assert results(tmp_path / "out")["protocol"]["speakers"]["test"][0] == "b/labels/00"
+    assert "have the ids" not in cli("test", run, "--data.test", second, "--data.shared_speakers", "false").out
+    assert "Leave --data.test out" in cli("test", run, "--data.test", first, code=2).err
+
+
+def test_a_spreadsheet_that_drops_zeros_hides_no_leak(fit, tmp_path):
+    train = with_speakers(tone_corpus(tmp_path / "train"), "labels.csv", "{:02}".format)
+    test = with_speakers(tone_corpus(tmp_path / "test", 2, seed=1), "labels.csv", str)
+    assert "are in both the test set" in fit("probe", "--data.train", train, "--data.test", test, code=2)
+    both = with_speakers(tone_corpus(tmp_path / "both", 3), "labels.csv", lambda number: "0" * number + "3")
+    assert results(fit("probe", "--data.train", both))["count"] == 6
+
+
+def test_a_misspelt_label_is_no_class(fit, source, tmp_path):
+    rows = [row | {"path": source.parent / row["path"]} for row in read_rows(source)]
+    rows[0]["label"] = "Angyr"
+    manifest = write_rows(tmp_path / "typo.csv", rows)
+    assert "Did you mean 'angry'?" in fit("probe", "--data.train", manifest, code=2)
+    assert results(fit("probe", "--data.train", manifest, "--data.labels", "angry,happy,sad"))["uar"] == 1
+
+
+def test_scores_that_cover_less_than_they_seem_say_so(fit, target):
+    report = (
+        fit("wav2vec_dann", "--data.target", target.parent, "--trainer.fast_dev_run", "true") / "report.html"
+    ).read_text()
+    assert all(text in report for text in ("PARTIAL", "say nothing about it", "unless given --domain"))
