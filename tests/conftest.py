@@ -7,7 +7,7 @@ from ssl_ser.cli.main import main
 from ssl_ser.corpora.demo import SOURCE, read_demo
 from ssl_ser.data.audio import read_audio
 from tests.runs import fit_command
-from tests.tiny import FAMILIES, reference_encoder, save_encoder, tone_corpus
+from tests.tiny import FAMILIES, reference_encoder, reference_whisper, save_encoder, tone_corpus
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,7 +32,8 @@ def sandbox(tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoders(tmp_path_factory):
     """A tiny checkpoint of each family."""
-    return {name: save_encoder(reference_encoder(name), tmp_path_factory.mktemp(name)) for name in FAMILIES}
+    models = {name: reference_encoder(name) for name in FAMILIES} | {"whisper": reference_whisper()}
+    return {name: save_encoder(model, tmp_path_factory.mktemp(name)) for name, model in models.items()}
 
 
 @pytest.fixture(scope="session")

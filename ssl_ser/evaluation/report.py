@@ -80,7 +80,7 @@ def worst_errors(outcome: Outcome, count: int) -> list[Scored]:
 def _reliability(rows: list[Scored]) -> charts.Chart:
     confidence, correct, bins = confidence_bins(rows)
     observed = [(confidence[bins == own].mean(), correct[bins == own].mean()) for own in sorted(set(bins))]
-    return charts.chart({"model": observed, "calibrated": [(0, 0), (1, 1)]})
+    return charts.chart({"model": observed, "ideal": [(0, 0), (1, 1)]})
 
 
 def _curves(folder: Path) -> dict[str, dict[str, list[charts.Point]]]:

@@ -4,8 +4,9 @@ from ssl_ser.objectives.adversary import Adversary
 from ssl_ser.objectives.auxiliary import Auxiliary
 from ssl_ser.objectives.base import Objective
 from ssl_ser.objectives.dimension import Dimension
+from ssl_ser.objectives.discriminant import Discriminant
 from ssl_ser.objectives.emotion import Emotion
 from ssl_ser.objectives.entropy import TargetEntropy
 from ssl_ser.objectives.ridge import RidgeProbe
 
-__all__ = ["Adversary", "Auxiliary", "Dimension", "Emotion", "Objective", "RidgeProbe", "TargetEntropy"]
+__all__ = ["Adversary", "Auxiliary", "Dimension", "Discriminant", "Emotion", "Objective", "RidgeProbe", "TargetEntropy"]

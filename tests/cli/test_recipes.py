@@ -13,6 +13,8 @@ RECIPES = list(shipped_recipes())
 
 
 def family_of(recipe):
+    if recipe == "best":
+        return "whisper"
     return recipe.split("_")[0] if recipe.startswith(("wavlm", "hubert")) else "wav2vec2"
 
 

@@ -6,6 +6,7 @@ import soundfile
 from ssl_ser.data.audio import convert_array, read_audio
 from ssl_ser.data.clips import Clip, survey
 from ssl_ser.data.store import TensorStore
+from ssl_ser.data.trimming import trim_silence
 from ssl_ser.errors import InputError
 
 
@@ -71,6 +72,15 @@ def test_a_bad_file_is_named_with_its_problem(tmp_path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=rf"a\.wav: .*{message}"):
         read_audio(path)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4, 0.02])
+def test_trimming_keeps_the_sound_a_pause_in_it_and_a_margin(noise):
+    sound = np.concatenate([sine(16000), np.zeros(8000), sine(16000) / 4])
+    wave = np.pad(sound, (16000, 32000)) + np.random.default_rng(0).normal(0, noise, 88000)
+    assert np.array_equal(trim_silence(wave), wave[16000 - 1600 : 56000 + 1600])
+    for whole in (sine(16000), np.zeros(9000), np.ones(3)):
+        assert np.array_equal(trim_silence(whole), whole)
 
 
 def test_the_survey_knows_content_and_notices_changes(tmp_path):

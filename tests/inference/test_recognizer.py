@@ -50,6 +50,17 @@ def test_a_moved_folder_reproduces_the_test_probabilities(fit, tmp_path, family,
         np.testing.assert_allclose([values(own) for own in found], list(expected.values()), atol=1e-5, rtol=0)
 
 
+def test_whisper_tunes_and_ships_with_its_trimming(fit, encoders):
+    run = fit("wavlm_finetune", "--model.encoder.checkpoint", encoders["whisper"], "--model.trim_silence", "true")
+    recognizer, (file, expected) = (
+        Recognizer.load(run, precision="32"),
+        probabilities(run / "predictions.csv").popitem(),
+    )
+    assert values(recognizer.predict(file)) == pytest.approx(expected, abs=1e-5)
+    short, long = (recognizer.predict(np.pad(soundfile.read(file)[0], 3200 * n), 16000) for n in (1, 9))
+    assert values(short) == values(long)
+
+
 def test_scoring_is_offline_and_imports_no_training_library(copy, trained, tmp_path):
     file, expected = next(iter(probabilities(trained / "predictions.csv").items()))
     script = (

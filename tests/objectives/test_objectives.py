@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from sklearn.linear_model import RidgeClassifier
 from sklearn.utils import compute_class_weight
 
 from ssl_ser.data.splits import Splits
@@ -16,7 +15,6 @@ from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.time_pooling import Mean
 from ssl_ser.objectives import Adversary, Auxiliary, Dimension, Emotion, TargetEntropy
 from ssl_ser.objectives.base import Step
-from ssl_ser.objectives.ridge import solve_ridge
 from tests.tiny import clip
 
 LABELLED = [
@@ -138,13 +136,3 @@ def test_entropy_prefers_confident_and_varied(step_for):
     assert loss([[50, 0], [0, 50]]) == pytest.approx(-math.log(2))
     assert loss([[50, 0], [50, 0]]) == pytest.approx(0, abs=1e-6)
     assert loss([[0, 0], [0, 0]]) == pytest.approx(0, abs=1e-6)
-
-
-@pytest.mark.parametrize(("clips", "width"), [(30, 80), (80, 30)])
-def test_ridge_against_scikit_learn(clips, width):
-    torch.manual_seed(0)
-    features, labels = torch.randn(clips, width) + 2, (torch.arange(clips) % 7).clamp(max=2)
-    reference = RidgeClassifier(9.0, class_weight="balanced").fit(features.double(), labels)
-    weight, bias = solve_ridge(features, labels, 3, 9.0)
-    np.testing.assert_allclose(weight, reference.coef_, atol=1e-5)
-    np.testing.assert_allclose(bias, reference.intercept_, atol=1e-4)

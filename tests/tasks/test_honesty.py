@@ -27,7 +27,12 @@ def test_the_targets_labels_are_never_read(fit, target, tmp_path):
     assert results(plain)["log_loss"] != results(shuffled)["log_loss"]
 
 
-@pytest.mark.parametrize("recipe", ["probe", "wav2vec_multitask"])
+def test_self_training_reads_no_target_label_either(fit, target, tmp_path):
+    plain = fit("best", "--data.target", target)
+    assert_same_weights(plain, fit("best", "--data.target", shuffled_copy(target, tmp_path), name="shuffled"))
+
+
+@pytest.mark.parametrize("recipe", ["probe", "best", "wav2vec_multitask"])
 def test_test_labels_choose_nothing(fit, source, tmp_path, recipe):
     plain = fit(recipe, "--trainer.max_epochs", 4)
     speakers = results(plain)["protocol"]["speakers"]
