@@ -72,8 +72,10 @@ def contenders(family, clips, budget):
         encoder.packed = packed
         return own.head_of["label"](own.embed(own.pool(batch)))
 
+    singly = {"transformers, singly": (peer, [(clip[None], None) for clip in clips], peer_logits)}
     return {
         "transformers, sorted": (peer, padded_batches(clips, budget, True), peer_logits),
+        **({} if clips[0].is_cuda else singly),  # on a CPU, no padding is worth more than a batch
         "transformers, random": (peer, padded_batches(clips, budget, False), peer_logits),
         "ssl-ser, plain": (own, rows, lambda batch: own_logits(batch, False)),
         "ssl-ser, packed": (own, rows, lambda batch: own_logits(batch, True)),

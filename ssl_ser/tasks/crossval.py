@@ -69,8 +69,13 @@ def cross_validate(
 
 def _plan(whole: Experiment, seeds: Sequence[int], matrix: bool) -> Iterator[tuple[str, Experiment]]:
     """Every run, with its split checked, before any of them trains."""
+
+    def fresh(parts: Any) -> Any:
+        return deepcopy(parts, {id(whole.task.pretrained): whole.task.pretrained})  # its files are read only once
+
     for number, data in enumerate(_pairs(whole) if matrix else [whole.data]):
-        replace(whole, data=data).load_data()
+        pair = replace(whole, task=fresh(whole.task), data=data)
+        pair.load_data()
         announce(data.splits)
         require(data.splits.folds > 1, "There are no speakers to divide into folds. Give a corpus with labels.")
         source = data.splits.train[0].corpus if matrix else ""
@@ -79,8 +84,7 @@ def _plan(whole: Experiment, seeds: Sequence[int], matrix: bool) -> Iterator[tup
             config = {key: value for key, value in whole.config.items() if key not in _OWN_OPTIONS}
             config |= {"run_dir": str(whole.run.path / "folds" / name), "seed_everything": seed}
             config["data"] = config["data"] | data.specs | {"labels": data.labels or None, "fold": fold}
-            shared = {id(whole.task.pretrained): whole.task.pretrained}  # its files are read only once
-            task, checkpoints, options = deepcopy((whole.task, whole.checkpoints, whole.trainer_options), shared)
+            task, checkpoints, options = fresh((pair.task, whole.checkpoints, whole.trainer_options))
             run = Experiment(task, copy(data), checkpoints, options, config)
             run.data.choose_fold(fold)
             run.task.inspect(run.data)
