@@ -136,7 +136,8 @@ def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -
 def _apart_from(trained: Splits, clips: list[Clip]) -> list[Clip]:
     """Another `labels.csv` must not go by the name of the one that was trained on."""
     origins = {clip.corpus: clip.origin for clip in trained.seen()}
-    if repeated := sorted(set(origins.values()) & {clip.origin for clip in clips}):
+    heard = {(clip.origin, str(clip)) for clip in trained.seen()}
+    if repeated := sorted({clip.origin for clip in clips if (clip.origin, str(clip)) in heard}):
         raise InputError(
             f"The run trained on {some(repeated)}, or adapted to it. Leave --data.test out to score the speakers that "
             "it held out."

@@ -136,5 +136,7 @@ class TestFeatureCache:
         assert hits(build(encoders["wav2vec2"], MeanAndDeviation)) == 0
         assert hits(build(save_encoder(reference_encoder(), tmp_path / "raw", normalise=False))) == 0
         assert hits(model) == 4
+        model.trim_silence = True
+        assert [hits(model), hits(model)] == [0, 4]
         model.encoder.encoder.layers[2].layer_norm.bias += 1
         assert hits(model) == 0
