@@ -70,7 +70,9 @@ def identify(clips: Sequence[Clip], collection_of: dict[Corpus, str]) -> list[Cl
         collection = collection_of[clip.origin, clip.corpus]
         by_origin = spellings[collection, bare_id(clip)].values()
         told_apart = any(len(own) > 1 for own in by_origin)
-        return f"{collection}/{fold(speaker) if told_apart else min(min(own) for own in by_origin)}"
+        name = fold(speaker) if told_apart else min(min(own) for own in by_origin)
+        # The last slash must end the collection's name: intervals resample within it.
+        return f"{collection}/{name.replace('%', '%25').replace('/', '%2F')}"
 
     return [replace(clip, person=clip.speaker and person(clip, clip.speaker)) for clip in clips]
 

@@ -5,7 +5,7 @@ from itertools import combinations
 import pytest
 
 from ssl_ser.data.folds import Columns, SplitRule
-from ssl_ser.data.people import collections
+from ssl_ser.data.people import collections, identify
 from ssl_ser.data.splits import split_clips
 from ssl_ser.errors import InputError
 from tests.tiny import clip
@@ -125,3 +125,9 @@ def test_which_corpora_share_their_people(first, second, related):
     clips = [replace(clip("x", "01", origin=origin), path=f"{folder}/x.wav") for origin, folder in (first, second)]
     counts = [len(set(collections(clips, shared).values())) for shared in (None, True, False)]
     assert counts == [1 if related else 2, 1, 2]
+
+
+def test_a_slash_in_a_speaker_id_starts_no_collection():
+    clips = [clip(str(i), speaker) for i, speaker in enumerate(["one/f", "two/f", "one%2Ff"])]
+    people = {own.person for own in identify(clips, collections(clips))}
+    assert len(people) == 3 and {person.rpartition("/")[0] for person in people} == {"c"}
