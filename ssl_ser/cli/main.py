@@ -17,6 +17,10 @@ _COMMANDS = {
     "embed": "write a vector for each clip or frame",
     "compare": "put runs side by side, with paired intervals",
     "audit": "score by group and under degraded audio; probe what the embedding gives away",
+    "suggest": "pick the unlabelled clips most worth labelling, and model-label the confident rest",
+    "check": "count a corpus, and list every clip that needs attention",
+    "download": "fetch an open corpus",
+    "export": "write a model as ONNX, with a model card",
 }
 _USAGE = "\n".join(
     [
