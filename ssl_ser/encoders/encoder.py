@@ -66,12 +66,16 @@ class SpeechEncoder(nn.Module):
 
     def forward(self, audio: PackedBatch, state_count: int | None = None) -> Frames:
         """The lowest `state_count` states; by default, all."""
+        x, lengths = self.convolve(audio)
+        return self.continue_from(self.feature_projection(x), lengths, 0, state_count)
+
+    def convolve(self, audio: PackedBatch) -> tuple[Tensor, list[int]]:
+        """The frames before `feature_projection`, and each clip's count."""
         lengths = [self.shape.frame_count(samples) for samples in audio.lengths]
-        x = self.feature_extractor(audio, self._is_packed(audio.samples))
-        return self.continue_from(x, lengths, 0, state_count)
+        return self.feature_extractor(audio, self._is_packed(audio.samples)), lengths
 
     def continue_from(self, x: Tensor, lengths: list[int], first: int, stop: int | None = None) -> Frames:
-        """States `first` to `stop`, given the frames just below them."""
+        """States `first` to `stop`, given the frames just below them. Below state 0 lie the projected frames."""
         states = range(first, self.state_count if stop is None else stop)
         if self._is_packed(x):
             return Frames(self._run(x, PackedLayout(lengths, x.device), states), lengths)
@@ -97,7 +101,7 @@ class SpeechEncoder(nn.Module):
         positions = transformer.positions(layout)
         for state in states:
             if state == 0:
-                x = transformer.embed(self.feature_projection(x), layout)
+                x = transformer.embed(x, layout)
             elif self.activation_checkpointing and state >= self.frozen_states and torch.is_grad_enabled():
                 x = checkpoint(transformer.layers[state - 1], x, layout, positions, use_reentrant=False)
             else:
