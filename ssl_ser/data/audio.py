@@ -2,12 +2,14 @@
 
 import logging
 import os
-import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
-import soundfile
 import soxr
 
+from ssl_ser.data.decoding import Decoder, Source, open_decoder
 from ssl_ser.errors import InputError, require
 
 log = logging.getLogger(__name__)
@@ -15,97 +17,158 @@ log = logging.getLogger(__name__)
 SAMPLE_RATE = 16000
 MIN_SAMPLES = 400  # one frame of the encoders
 MAX_CHANNELS = 32
+MIN_RATE, MAX_RATE = 1000, 768_000
 _ROUNDING_SECONDS = 0.05
-_BLOCK = 2**20
-_DECLARED_SIZE = re.compile(r"^data\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_BLOCK_SECONDS = 32  # a clip is one block
+_BLOCK_SAMPLES = 2**22  # of all channels together
 
 
-def read_audio(path: str | os.PathLike[str], start: float | None = None, end: float | None = None) -> np.ndarray:
-    """Read a file, or the span between two times in seconds. The content decides the format, not the suffix."""
-    try:
-        require(os.path.isfile(path), "a folder, not a file" if os.path.isdir(path) else "there is no such file")
-        try:
-            samples, rate = _read_with_soundfile(path, start or 0, end)
-        except soundfile.LibsndfileError:
-            samples, rate = _read_with_ffmpeg(path, start or 0, end)
-        return _mono_16k(samples, rate, os.fspath(path))
-    except (InputError, OSError) as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
+class AudioInfo(NamedTuple):
+    rate: int
+    channels: int
+    seconds: float
+    codec: str  # the container and the encoding, such as "wav ulaw"
 
 
-def convert_array(samples: np.ndarray, sample_rate: int) -> np.ndarray:
+def read_audio(
+    source: Source,
+    start: float | None = None,
+    end: float | None = None,
+    channel: int | None = None,
+    raw: str | None = None,
+) -> np.ndarray:
+    """Read a path or a file's bytes, or the span between two times in seconds. The content decides the format.
+
+    `channel` counts from 0, and None mixes all. `raw`, such as `ulaw:8000`, describes a file that has no header.
+    """
+    return join_blocks(read_blocks(source, start, end, channel, raw))
+
+
+def read_blocks(
+    source: Source,
+    start: float | None = None,
+    end: float | None = None,
+    channel: int | None = None,
+    raw: str | None = None,
+) -> Iterator[np.ndarray]:
+    """The samples of `read_audio`, about half a minute at a time, in memory that does not grow with the recording."""
+    with _opened(source, raw) as decoder:
+        yield from _mono_16k(_span(decoder, start or 0, end), decoder.rate, decoder.channels, channel, _name(source))
+
+
+def audio_info(source: Source, raw: str | None = None) -> AudioInfo:
+    """What the header says. Only a file that does not state its length is decoded."""
+    with _opened(source, raw) as decoder:
+        return AudioInfo(decoder.rate, decoder.channels, decoder.frames() / decoder.rate, decoder.codec)
+
+
+def convert_array(samples: np.ndarray, sample_rate: int, channel: int | None = None) -> np.ndarray:
     """Accept floats or PCM integers, as [time], [time, channels] or [channels, time]."""
+    return join_blocks(array_blocks(samples, sample_rate, channel))
+
+
+def array_blocks(samples: np.ndarray, sample_rate: int, channel: int | None = None) -> Iterator[np.ndarray]:
+    """The samples of `convert_array`, as `read_blocks` gives a file's."""
+    require(MIN_RATE <= sample_rate <= MAX_RATE, f"The sample rate is {sample_rate}. Give it in Hz, such as 16000.")
+    samples = time_by_channel(samples)
+    size = _block_size(sample_rate, samples.shape[1])
+    blocks = (_as_floats(samples[first : first + size]) for first in range(0, len(samples), size))
+    return _mono_16k(blocks, sample_rate, samples.shape[1], channel, "array")
+
+
+def time_by_channel(samples: np.ndarray) -> np.ndarray:
+    """The longer axis is time."""
     samples = np.asarray(samples)
-    require(sample_rate >= 1000, f"The sample rate is {sample_rate}. Give it in Hz, such as 16000.")
     require(
         samples.ndim == 1 or (samples.ndim == 2 and min(samples.shape) <= MAX_CHANNELS),
         f"Audio has shape {samples.shape}. Give one clip as [time] or [time, channels], and several as a list.",
     )
+    require(
+        samples.dtype.kind == "f" or samples.dtype in (np.uint8, np.int8, np.int16, np.int32),
+        f"Audio has type {samples.dtype}, whose scale is unknown. Give floats between -1 and 1, or int16.",
+    )
+    if samples.ndim == 1 or not samples.size:
+        return samples.reshape(-1, 1)
+    return samples.T if len(samples) < samples.shape[1] else samples
+
+
+def join_blocks(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, np.float32), *blocks])
+
+
+def is_narrowband(wave: np.ndarray) -> bool:
+    """Whether a 16 kHz wave has next to nothing above 4 kHz, as after a telephone line, whatever its file's rate."""
+    size = 512
+    frames = wave[: len(wave) // size * size].reshape(-1, size)
+    power = np.square(np.abs(np.fft.rfft(frames * np.blackman(size)))).sum(0)
+    hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
+    below, above = (power[(hertz > low) & (hertz < high)].mean() for low, high in ((2000, 3400), (4400, 7000)))
+    return bool(above < 10**-3.5 * below)
+
+
+def _name(source: Source) -> str:
+    return f"audio of {len(source)} bytes" if isinstance(source, bytes) else os.fspath(source)
+
+
+@contextmanager
+def _opened(source: Source, raw: str | None) -> Iterator[Decoder]:
+    try:
+        with open_decoder(source, raw) as decoder:
+            rate, channels = decoder.rate, decoder.channels
+            require(0 < channels <= MAX_CHANNELS, f"it has {channels} channels, and 1 to {MAX_CHANNELS} can be read")
+            require(MIN_RATE <= rate <= MAX_RATE, f"its rate is {rate} Hz, and {MIN_RATE} to {MAX_RATE} can be read")
+            yield decoder
+    except (InputError, OSError) as error:
+        raise InputError(f"{_name(source)}: {error}") from None
+
+
+def _block_size(rate: int, channels: int) -> int:
+    return int(min(_BLOCK_SECONDS * rate, _BLOCK_SAMPLES // channels))
+
+
+def _span(decoder: Decoder, start: float, end: float | None) -> Iterator[np.ndarray]:
+    require(0 <= start <= (start if end is None else end), f"a segment cannot run from {start:g} s to {end} s")
+    rate, reached = decoder.rate, 0
+    first, last = round(start * rate), None if end is None else round(end * rate)
+    for position, block in decoder.read(first, last, _block_size(rate, decoder.channels)):
+        reached = position + len(block)
+        if len(inside := block[max(0, first - position) : None if last is None else max(0, last - position)]):
+            yield inside
+    furthest, seconds = max(start, end or 0), reached / rate
+    require(
+        furthest <= seconds + _ROUNDING_SECONDS,
+        f"the segment reaches {furthest:g} s but the recording lasts {seconds:.2f} s (times are seconds)",
+    )
+
+
+def _as_floats(samples: np.ndarray) -> np.ndarray:
     if samples.dtype.kind != "f":
-        require(
-            samples.dtype in (np.uint8, np.int8, np.int16, np.int32),
-            f"Audio has type {samples.dtype}, whose scale is unknown. Give floats between -1 and 1, or int16.",
-        )
         limits = np.iinfo(samples.dtype)
         samples = (samples.astype(np.float64) - limits.min) / 2 ** (limits.bits - 1) - 1
-    samples = samples[None] if samples.ndim == 1 else samples
-    return _mono_16k(samples.T if len(samples) < samples.shape[1] else samples, sample_rate, "array")
+    return samples.astype(np.float32, copy=False)
 
 
-def _mono_16k(samples: np.ndarray, rate: int, name: str) -> np.ndarray:
+def _mono_16k(
+    blocks: Iterable[np.ndarray], rate: int, channels: int, channel: int | None, name: str
+) -> Iterator[np.ndarray]:
     """[time, channels] at any rate -> [time]."""
-    if not samples.size:
-        return np.zeros(0, np.float32)
-    samples = samples.astype(np.float32, copy=False)
-    require(np.isfinite(samples).all(), "the audio holds NaN or infinite samples")
-    mono = samples.mean(axis=1) if samples.shape[1] > 1 else samples[:, 0]
-    if samples.shape[1] > 1 and mono.var() < 0.01 * samples[:, 0].var() / samples.shape[1] ** 2:
-        log.warning(f"{name}: the channels cancel each other when mixed, so the first is used alone.")
-        mono = samples[:, 0]
-    return np.ascontiguousarray(mono if rate == SAMPLE_RATE else soxr.resample(mono, rate, SAMPLE_RATE))
-
-
-def _span(frames: int, rate: int, start: float, end: float | None) -> tuple[int, int]:
-    seconds = frames / rate
     require(
-        max(start, end or 0) <= seconds + _ROUNDING_SECONDS,
-        f"the segment reaches {max(start, end or 0):g} s but the recording lasts {seconds:.2f} s (times are seconds)",
+        channel is None or 0 <= channel < channels,
+        f"there is no channel {channel}: the audio has {channels}, and they count from 0",
     )
-    return min(round(start * rate), frames), frames if end is None else min(round(end * rate), frames)
-
-
-def _read_with_soundfile(path: str | os.PathLike[str], start: float, end: float | None) -> tuple[np.ndarray, int]:
-    with open(path, "rb") as stream, soundfile.SoundFile(stream.fileno(), closefd=False) as file:
-        # libsndfile reads a cut-off WAV without complaint. Recorders that stream write 2 GiB or more as the size.
-        if sizes := _DECLARED_SIZE.search(file.extra_info):
-            declared, present = map(int, sizes.groups())
-            require(not present + 8 < declared < 0x7FFF0000, f"truncated: {present} of {declared} bytes are there")
-        first, last = _span(file.frames, file.samplerate, start, end)
-        if file.seekable():
-            file.seek(first)
-        else:
-            for skipped in range(0, first, _BLOCK):
-                file.read(min(_BLOCK, first - skipped), "int16")
-        return file.read(last - first, "float32", always_2d=True), file.samplerate
-
-
-def _read_with_ffmpeg(path: str | os.PathLike[str], start: float, end: float | None) -> tuple[np.ndarray, int]:
-    import av
-
-    with open(path, "rb") as stream:
-        head = stream.read(64).lstrip().lower()
-        require(head, "the file is empty")
-        require(not head.startswith(b"version https://git-lfs"), "a Git LFS pointer, not audio (run `git lfs pull`)")
-        require(not head.startswith((b"<!doctype", b"<html")), "a saved web page, not audio (download it again)")
-        stream.seek(0)
-        try:
-            # No protocol is allowed, so a playlist posing as audio cannot make FFmpeg open anything else.
-            with av.open(stream, "r", options={"protocol_whitelist": "none"}) as container:
-                require(container.streams.audio, "the file has no audio track")
-                track, to_float = container.streams.audio[0], av.AudioResampler("fltp")
-                frames = [part for frame in container.decode(track) for part in to_float.resample(frame)]
-        except (av.FFmpegError, ValueError) as error:
-            raise InputError("damaged, or not audio in any known format") from error
-    require(frames, "the audio track is empty")
-    samples, rate = np.concatenate([frame.to_ndarray() for frame in frames], axis=1).T, frames[0].sample_rate
-    return samples[slice(*_span(len(samples), rate, start, end))], rate
+    resampler = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+    warned = False
+    for block in blocks:
+        require(np.isfinite(block).all(), "the audio holds NaN or infinite samples")
+        mono = block[:, channel or 0]
+        if channel is None and channels > 1:
+            mix = block.mean(axis=1)
+            if mix.var() >= 0.01 * mono.var() / channels**2:
+                mono = mix
+            elif not warned:
+                log.warning(f"{name}: the channels cancel each other when mixed, so the first is used alone.")
+                warned = True
+        mono = np.ascontiguousarray(mono)
+        yield resampler.resample_chunk(mono) if resampler else mono
+    if resampler:
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
