@@ -17,6 +17,7 @@ from ssl_ser.cli.recipes import find_config, shipped_recipes
 from ssl_ser.corpora import demo
 from ssl_ser.corpora.catalog import locate_corpus
 from ssl_ser.data.datamodule import ROLES, EmotionData, as_list
+from ssl_ser.data.label_map import LabelMap
 from ssl_ser.encoders.pretrained import PretrainedEncoder
 from ssl_ser.errors import InputError, require
 from ssl_ser.tasks.checkpoints import LAST, Checkpoints
@@ -119,5 +120,7 @@ def _settle_paths(options: Namespace, adapts: bool) -> None:
         )
     for role in ROLES:
         data[role] = [locate_corpus(spec) for spec in as_list(data[role])] or None
+    if isinstance(data.label_map, dict):  # stored as the command line gives it, so that either form continues a run
+        data.label_map = LabelMap.parse(data.label_map).entries() or None
     if os.path.isdir(folder := os.path.expanduser(encoder.checkpoint)):
         encoder.checkpoint = os.path.abspath(folder)

@@ -18,7 +18,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from ssl_ser.data.datamodule import ROLES, as_list
 from ssl_ser.errors import InputError, require
 
-_LISTS = {f"--data.{name}" for name in (*ROLES, "labels", "test_speakers", "validation_speakers")}
+_LISTS = {f"--data.{name}" for name in (*ROLES, "labels", "label_map", "test_speakers", "validation_speakers")}
 _LISTS |= {"--seeds", "--by", "--conditions"}
 # Lightning's advice on things that this package has settled on purpose.
 _SETTLED = (
@@ -65,6 +65,8 @@ def _as_json(option: str, words: Sequence[str]) -> str:
         lists = re.findall(r"\[[^][]*\]", text) if text.count("[") > 1 else as_list(text)
         is_scalar = len(lists) == 1 and "[" not in text  # a count or a column
         return text if is_scalar else json.dumps([as_list(own) for own in lists], ensure_ascii=False)
+    if option == "--data.label_map" and text.startswith("{"):
+        words = [text.strip("{}")]
     return text if text == "null" else json.dumps([name for own in words for name in as_list(own)], ensure_ascii=False)
 
 

@@ -42,6 +42,18 @@ def locate_corpus(spec: str) -> str:
     return str(path)
 
 
+def with_folder_labels(spec: str) -> str:
+    return spec
+
+
+def rare_classes(origin: str) -> Sequence[str]:
+    return ()
+
+
+def own_label_map(origin: str) -> dict[str, str]:
+    return {}
+
+
 def read_corpora(specs: Sequence[str]) -> list[list[Utterance]]:
     """Read each corpus, under names that tell them apart."""
     located = [locate_corpus(spec) for spec in specs]

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 # Letters and numbers mean different things in different corpora, so only each corpus's own reader decodes them.
 _SYNONYMS = {
@@ -17,11 +18,15 @@ _SYNONYMS = {
     "happy": ("happiness", "hap", "joy"),
     "neutral": ("neu",),
     "sad": ("sadness",),
-    "surprised": ("surprise", "sur"),
+    "surprised": ("surprise", "sur", "ps", "pleasant surprise", "pleasant_surprise", "pleasant_surprised"),
 }
 _KNOWN = {spelling: label for label, synonyms in _SYNONYMS.items() for spelling in (label, *synonyms)}
+# Someone listened, and no class fits. These clips are left out, whereas unlabelled ones remain as audio.
+EXCLUDED = frozenset({"excluded", "xxx", "x", "other", "others", "oth", "no agreement", "no_agreement"})
+UNLABELLED = frozenset({"unlabelled", "unlabeled", "-1", "-1.0", "-", "?", "#n/a"})
 
 
+@lru_cache(maxsize=2**16)
 def fold(text: str) -> str:
     """The form in which two typings of one name are equal."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -30,6 +35,15 @@ def fold(text: str) -> str:
 def label_key(text: str) -> str:
     """The form in which two names of one class are equal."""
     return _standard_name(text) or fold(text)
+
+
+def is_emotion(text: str) -> bool:
+    return _standard_name(text) is not None
+
+
+def is_code(text: str) -> bool:
+    """A letter or a number, which means nothing outside its corpus."""
+    return text.isascii() and (len(text) == 1 or text.isdigit())
 
 
 def commonest_spellings(names: Iterable[str]) -> dict[str, str]:

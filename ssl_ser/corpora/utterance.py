@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ssl_ser.errors import InputError
@@ -25,6 +25,14 @@ class Utterance:
     split: str | None = None
     start: float | None = None
     end: float | None = None
+    channel: int | None = None  # from 0; None mixes them
+    raw: str | None = None  # the encoding and rate of a file without a header, such as ulaw:8000
+    scales: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the two ends of each declared rating scale
+    line: int | None = field(default=None, compare=False)  # in its manifest
+
+    @property
+    def model_labelled(self) -> bool:
+        return self.label is not None and self.targets.get("label_source", "").lower() == "model"
 
     def column(self, name: str) -> str | None:
         return getattr(self, name) if name in ("corpus", "speaker", "label") else self.targets.get(name)
@@ -37,9 +45,10 @@ class Utterance:
         return value
 
     def __str__(self) -> str:
+        name = self.path if self.channel is None else f"{self.path} (channel {self.channel})"
         if self.start is None and self.end is None:
-            return self.path
-        return f"{self.path} [{self.start or 0:g} s to {'the end' if self.end is None else f'{self.end:g} s'}]"
+            return name
+        return f"{name} [{self.start or 0:g} s to {'the end' if self.end is None else f'{self.end:g} s'}]"
 
 
 def parse_number(text: str) -> float | None:

@@ -2,34 +2,72 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
-from ssl_ser.corpora.labels import fold, label_key, label_spellings
+from ssl_ser.corpora.catalog import rare_classes
+from ssl_ser.corpora.labels import EXCLUDED, fold, is_code, label_key
 from ssl_ser.data.clips import Clip
+from ssl_ser.data.people import Corpus
 from ssl_ser.errors import InputError, require, some
 
 log = logging.getLogger(__name__)
 
 
-def respell(corpora: Sequence[Sequence[Clip]], usual: Sequence[str] = ()) -> tuple[list[list[Clip]], dict[str, str]]:
-    """Give each class one name in all corpora: its name in `usual`, if it is there. Also returns the synonyms."""
-    labels = [clip.label for corpus in corpora for clip in corpus if clip.label]
-    spellings = label_spellings(labels)
-    by_key = {label_key(name): name for name in (*spellings.values(), *usual)}
-    names = {label: by_key[label_key(label)] for label in spellings}
-    synonyms = {fold(old): new for old, new in sorted(names.items()) if fold(old) != fold(new)}
-    if synonyms:
-        log.info(f"Label synonyms: {', '.join(f'{old} -> {new}' for old, new in synonyms.items())}")
+def choose_classes(
+    corpora: Mapping[str, list[Clip]], collection_of: Mapping[Corpus, str], wanted: Sequence[str]
+) -> list[str]:
+    """`corpora` holds each role's clips, and `wanted` is `--data.labels`."""
+    train, target, test = corpora["train"], corpora["target"], corpora["test"]
+    available, holder = classes_of(train), some(dict.fromkeys(clip.origin for clip in train))
+    require(
+        available,
+        f"{holder} has no labels. Give a manifest with a 'label' column, or a path pattern such as "
+        "'clips/{speaker}/{label}/*'. A column of another name is mapped in a description: see docs/data.md.",
+    )
+    if wanted and not _means_all(wanted, available):
+        classes = named_classes(wanted, available, holder)
+    else:
+        # The test part of a training corpus has no say: a class that it lacks is still learned.
+        home = {collection_of[clip.origin, clip.corpus] for clip in train}
+        own_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] in home]
+        foreign_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] not in home]
+        refuse_unseen(own_test, sorted(available))
+        by_corpus: dict[tuple[bool, str], list[Clip]] = {}
+        for in_training, clips in ((True, train), (False, target + foreign_test)):
+            for clip in clips:
+                by_corpus.setdefault((in_training, collection_of[clip.origin, clip.corpus]), []).append(clip)
+        offered = {key: usual_classes(clips) for key, clips in by_corpus.items()}
+        classes = sorted(usual_classes(train)) if wanted else shared_classes(list(offered.values()))
+        _refuse_shared_codes(offered, classes)
+        refuse_typing_errors(train, classes)
+    require(len(classes) > 1, f"There is only the class {some(classes)}. Training takes at least two.")
+    announce_dropped(train + target + test, classes)
+    return classes
 
-    def respelled(clip: Clip) -> Clip:
-        votes = {by_key.get(label_key(name), label_key(name)): count for name, count in clip.votes.items() if count}
-        winners = [name for name, count in votes.items() if count == max(votes.values())]
-        majority = winners[0] if len(winners) == 1 else None
-        return replace(clip, label=names[clip.label] if clip.label else majority, votes=votes)
 
-    return [[respelled(clip) for clip in corpus] for corpus in corpora], synonyms
+def _means_all(wanted: Sequence[str], available: Iterable[str]) -> bool:
+    return [fold(name) for name in wanted] == ["all"] and "all" not in map(fold, available)
+
+
+def _refuse_shared_codes(offered: Mapping[tuple[bool, str], set[str]], classes: Sequence[str]) -> None:
+    """S is sad in one corpus and surprised in another."""
+    for code in filter(is_code, classes):
+        holders = sorted({name for (_, name), own in offered.items() if code in own})
+        require(
+            len(holders) < 2,
+            f"{' and '.join(holders)} both use the label '{code}', and such codes differ between corpora. Decode "
+            f"each, as in --data.label_map {holders[0]}/{code}=sad, or confirm that they agree with --data.labels "
+            f"{','.join(classes)}",
+        )
+
+
+def usual_classes(clips: Sequence[Clip]) -> set[str]:
+    """The classes that are learned unless others are named. In `angry` against `other`, both are classes."""
+    found = {(clip.origin, clip.label) for clip in clips if clip.label}
+    offered = {label for origin, label in found if label not in rare_classes(origin)}
+    meaningful = {label for label in offered if fold(label) not in EXCLUDED}
+    return meaningful if len(meaningful) > 1 else offered - {"excluded"}
 
 
 def classes_of(clips: Iterable[Clip]) -> set[str]:
@@ -54,7 +92,7 @@ def shared_classes(class_sets: Sequence[set[str]]) -> list[str]:
     require(
         len(shared) > 1 or len(labelled) < 2,
         f"The corpora share fewer than two classes ({' against '.join(some(sorted(own)) for own in labelled)}). "
-        "Give equal classes equal names, or choose classes with --data.labels.",
+        "Give equal classes equal names with --data.label_map, or choose classes with --data.labels.",
     )
     return shared
 
@@ -76,11 +114,11 @@ def refuse_typing_errors(clips: Sequence[Clip], classes: Sequence[str]) -> None:
 
 
 def refuse_unseen(clips: Iterable[Clip], classes: Sequence[str]) -> None:
-    unseen = sorted(classes_of(clips) - set(classes))
+    unseen = sorted(name for name in classes_of(clips) - set(classes) if fold(name) not in EXCLUDED)
     require(
         not unseen,
-        f"The test data has labels that the model does not learn: {some(unseen)}. Correct them, or leave their clips "
-        f"out with --data.labels {','.join(classes)}",
+        f"The test data has labels that the model does not learn: {some(unseen)}. Correct them, rename them with "
+        f"--data.label_map, or leave their clips out with --data.labels {','.join(classes)}",
     )
 
 
@@ -89,8 +127,24 @@ def keep_classes(clips: Sequence[Clip], classes: Sequence[str]) -> list[Clip]:
     return [clip for clip in clips if clip.label is None or clip.label in classes]
 
 
-def announce_dropped(clips: Iterable[Clip], classes: Sequence[str]) -> None:
+def without_model_labels(clips: Sequence[Clip]) -> list[Clip]:
+    """Labels that a model gave may be learned from, but are no reference to score against."""
+    return [clip for clip in clips if not clip.model_labelled]
+
+
+def warn_of_missing_classes(parts: Mapping[str, Sequence[Clip]], classes: Sequence[str], number: int) -> None:
+    for part in ("train", "validation", "test"):
+        present = classes_of(parts[part])
+        if missing := [name for name in classes if name not in present]:
+            log.warning(f"The {part} split of fold {number} has no clip labelled {some(missing)}.")
+
+
+def announce_dropped(clips: Sequence[Clip], classes: Sequence[str]) -> None:
     dropped = Counter(clip.label for clip in clips if clip.label and clip.label not in classes)
     if dropped:
         counts = (f"{name} ({count} clips)" for name, count in sorted(dropped.items()))
         log.info(f"Neither learned nor tested: {some(counts, 30)}")
+    if unlabelled := sum(clip.label is None for clip in clips):
+        log.info(f"Unlabelled: {unlabelled} clips")
+    if by_model := sum(clip.model_labelled for clip in clips):
+        log.info(f"Model-labelled, and so never validated or tested on: {by_model} clips")

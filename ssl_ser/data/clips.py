@@ -1,14 +1,16 @@
 """Utterances whose audio has been read once: its length and content are known, and it is known to decode."""
 
 import hashlib
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
+from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES
 from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, read_audio
 from ssl_ser.data.store import TensorStore, digest
@@ -35,6 +37,19 @@ class Clip(Utterance):
     def record(self) -> dict[str, Any]:
         """The fields, as JSON can hold them."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def place(self) -> tuple[str, float, float, int]:
+        return self.path, self.start or 0, self.end or math.inf, -1 if self.channel is None else self.channel
+
+    def marks(self) -> list[Hashable]:
+        """What copies of one recording share: their samples, their name but for the format, or a `source_id`."""
+        marks: list[Hashable] = [self.content]
+        stem, suffix = os.path.splitext(self.path)
+        if suffix.lower() in AUDIO_SUFFIXES:
+            marks.append((stem, self.start, self.end, self.channel))
+        if source := self.targets.get("source_id"):
+            marks += [("listing", self.origin, source), ("person", self.person, source)]
+        return marks
 
     @property
     def used_samples(self) -> int:

@@ -10,24 +10,17 @@ from typing import Any
 from lightning.pytorch import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
-from ssl_ser.corpora.catalog import read_corpora
+from ssl_ser.corpora.catalog import read_corpora, with_folder_labels
 from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE
 from ssl_ser.data.batches import Batch, BatchReader, batch_loader
-from ssl_ser.data.classes import (
-    announce_dropped,
-    classes_of,
-    keep_classes,
-    named_classes,
-    refuse_typing_errors,
-    refuse_unseen,
-    respell,
-    shared_classes,
-)
+from ssl_ser.data.classes import choose_classes, keep_classes, warn_of_missing_classes
 from ssl_ser.data.clips import MAX_SECONDS, Clip, survey
 from ssl_ser.data.feature_cache import FeatureCache
 from ssl_ser.data.folds import Columns, SplitRule
-from ssl_ser.data.people import Corpus, collections, identify
+from ssl_ser.data.label_map import LabelMap
+from ssl_ser.data.people import collections, identify
 from ssl_ser.data.sampling import TrainingBatches, scoring_batches
+from ssl_ser.data.scales import on_one_scale
 from ssl_ser.data.splits import Splits, split_clips
 from ssl_ser.data.store import TensorStore
 from ssl_ser.errors import require, some
@@ -43,11 +36,14 @@ class EmotionData(LightningDataModule):
     """The corpora of a run, how they are split, and how they are batched.
 
     Args:
-        train: Labelled corpora. A corpus is a known name (emodb), a name and folder (emodb:/data/emo), or a manifest.
+        train: Labelled corpora. A corpus is a known name (emodb), a name and folder (emodb:/data/emo), a manifest,
+            a folder for each class, a path pattern ('clips/{speaker}/{label}/*'), or a YAML description.
         target: Corpus to adapt to. Some speakers' audio is used without labels; the other speakers are the test set.
         test: Corpora that training never sees.
         unlabelled: Further audio without labels, as folders or manifests.
-        labels: Classes to keep. By default, those that all labelled corpora share.
+        labels: Classes to keep. By default, those that all labelled corpora share; `all` for every training class.
+        label_map: Labels to rename, such as excited=happy,calm=neutral. mine/S=sad renames in one corpus only;
+            the new names `excluded` and `unlabelled` drop the clips or their labels.
         folds: The parts of which one is the test set: a count, a column such as session, or lists of speakers such
             as [[03,08],[09,10]]. By default 5; 2 with a target; and in crossval, the corpus's standard folds.
         fold: Which part is the test set, from 0.
@@ -71,6 +67,7 @@ class EmotionData(LightningDataModule):
         test: Names = None,
         unlabelled: Names = None,
         labels: Names = None,
+        label_map: dict[Any, Any] | Names = None,
         folds: int | list[list[str]] | str | None = None,
         fold: int = 0,
         test_speakers: Names = None,
@@ -95,6 +92,7 @@ class EmotionData(LightningDataModule):
         )
         self.specs = dict(zip(ROLES, map(as_list, (train, target, test, unlabelled)), strict=True))
         self.labels = as_list(labels)
+        self.renaming = LabelMap.parse(label_map if isinstance(label_map, dict) else as_list(label_map))
         self.rule = SplitRule(
             folds,
             fold,
@@ -124,10 +122,11 @@ class EmotionData(LightningDataModule):
         corpora = self.list_corpora()
         everyone = [clip for role in ROLES for clip in corpora[role]]
         collection_of = collections(everyone, self.rule.shared_speakers)
-        identified = iter(identify(everyone, collection_of))
+        identified = iter(identify(on_one_scale(everyone, columns.scored), collection_of))
         self._corpora = {role: list(islice(identified, len(corpora[role]))) for role in ROLES}
         self._columns = columns
-        classes = self._choose_classes(collection_of) if self.labels or "label" in columns.scored else []
+        scored = self.labels or "label" in columns.scored
+        classes = choose_classes(self._corpora, collection_of, self.labels) if scored else []
         self.splits = split_clips(self._corpora, classes, self.rule, columns)
 
     def read_audio(self) -> None:
@@ -143,12 +142,13 @@ class EmotionData(LightningDataModule):
         self.rule = replace(self.rule, fold=fold)
         self.splits = split_clips(self._corpora, self.splits.classes, self.rule, self._columns)
         self.splits.skipped, self.splits.label_map = self._skipped, self.label_map
+        warn_of_missing_classes(self.splits.parts(), self.splits.classes, fold)
 
     def list_corpora(self, classes: Sequence[str] = ()) -> dict[str, list[Clip]]:
         """Each role's clips, unread, in an order that does not depend on the order of a manifest's rows."""
-        listings = read_corpora([spec for role in ROLES for spec in self.specs[role]])
-        unread = [sorted(map(Clip.unread, listing), key=lambda c: (c.path, c.start or 0)) for listing in listings]
-        respelled, self.label_map = respell(unread, classes)
+        specs = [with_folder_labels(s) if role in ("train", "test") else s for role in ROLES for s in self.specs[role]]
+        unread = [sorted(map(Clip.unread, listing), key=Clip.place) for listing in read_corpora(specs)]
+        respelled, self.label_map = self.renaming.apply(unread, classes, self.labels)
         corpora = iter(respelled)
         return {role: [clip for own in islice(corpora, len(self.specs[role])) for clip in own] for role in ROLES}
 
@@ -160,28 +160,6 @@ class EmotionData(LightningDataModule):
         if too_long := [clip for clip in clips if clip.samples > clip.used_samples]:
             log.warning(f"Using the middle {MAX_SECONDS} s of {len(too_long)} longer clips: {some(too_long, 3)}")
         return [clip for clip in clips if clip.samples >= MIN_SAMPLES], too_short
-
-    def _choose_classes(self, collection_of: dict[Corpus, str]) -> list[str]:
-        train, target, test = (self._corpora[role] for role in ROLES[:3])
-        available = classes_of(train)
-        require(available, f"{some(self.specs['train'])} has no labels. Give a manifest with a 'label' column.")
-        if self.labels:
-            classes = named_classes(self.labels, available, some(self.specs["train"]))
-        else:
-            # The test part of a training corpus has no say: a class that it lacks is still learned.
-            home = {collection_of[clip.origin, clip.corpus] for clip in train}
-            own_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] in home]
-            foreign_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] not in home]
-            refuse_unseen(own_test, sorted(available))
-            by_corpus: dict[tuple[bool, str], list[Clip]] = {}
-            for in_training, clips in ((True, train), (False, target + foreign_test)):
-                for clip in clips:
-                    by_corpus.setdefault((in_training, collection_of[clip.origin, clip.corpus]), []).append(clip)
-            classes = shared_classes([classes_of(clips) for clips in by_corpus.values()])
-            refuse_typing_errors(train, classes)
-        require(len(classes) > 1, f"There is only the class {some(classes)}. Training takes at least two.")
-        announce_dropped(train + target + test, classes)
-        return classes
 
     def start_training(self, seed: int, with_unlabelled: bool) -> None:
         trainer = self._attached_trainer()

@@ -1,7 +1,7 @@
 """Choosing which speakers to hold out."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 from ssl_ser.corpora.labels import fold
@@ -37,6 +37,10 @@ class Columns:
 
     def annotated(self, clip: Clip) -> bool:
         return any(clip.column(name) is not None for name in self.scored)
+
+    def testable(self, clip: Clip) -> bool:
+        """A score against a model's own labels would measure agreement with that model."""
+        return self.annotated(clip) and not clip.model_labelled
 
 
 @dataclass
@@ -82,7 +86,7 @@ class Divider:
         return _take(clips, [groups[int((i + 0.5) * len(groups) / count)] for i in range(count)])
 
     def _linked(self, clips: list[Clip], by_person: bool) -> list[list[Clip]]:
-        marks: list[list[object]] = [[clip.content, clip.person] if by_person else [clip.content] for clip in clips]
+        marks: list[list[Hashable]] = [[*clip.marks(), clip.person] if by_person else clip.marks() for clip in clips]
         if by_person and self.rule.shared_speakers is None:
             # Equal ids in two of the user's corpora stay on one side, which is safe whoever they are.
             for clip, own in zip(clips, marks, strict=True):
@@ -98,9 +102,9 @@ class Divider:
         if by_person and (nameless := [clip for clip in clips if not clip.person]):
             raise InputError(
                 f"{len(nameless)} clips of {nameless[0].origin} have no speaker (such as {nameless[0]}), so speakers "
-                f"cannot be kept apart. Fill in a 'speaker' column, or {OVERRIDE}."
+                f"cannot be kept apart. Fill in a 'speaker' column, put {{speaker}} in a path pattern, or {OVERRIDE}."
             )
-        groups = [group for group in self._linked(clips, by_person) if any(map(self.columns.annotated, group))]
+        groups = [group for group in self._linked(clips, by_person) if any(map(self.columns.testable, group))]
         if len(groups) < at_least:
             raise InputError(self._too_few(clips, groups, at_least))
         return sorted(groups, key=self._order)

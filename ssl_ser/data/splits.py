@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ssl_ser.data.classes import keep_classes
+from ssl_ser.data.classes import keep_classes, without_model_labels
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.folds import OVERRIDE, Columns, Divider, SplitRule
 from ssl_ser.data.people import namesakes
@@ -23,7 +23,7 @@ class Splits:
     allow_speaker_overlap: bool = False
     folds: int = 1  # of which the test set is one
     namesakes: list[str] = field(default_factory=list)  # test speakers who may have been trained on
-    label_map: dict[str, str] = field(default_factory=dict)  # the synonyms that were applied
+    label_map: dict[str, str] = field(default_factory=dict)  # the synonyms and renamings that were applied
 
     def parts(self) -> dict[str, list[Clip]]:
         return {"train": self.train, "validation": self.validation, "unlabelled": self.unlabelled, "test": self.test}
@@ -48,7 +48,7 @@ def split_clips(corpora: dict[str, list[Clip]], classes: list[str], rule: SplitR
     train = [clip for clip in source if clip.split in (None, "train")]
     adaptation = [clip for clip in target if clip.split != "test"]
 
-    if len(adaptation) == len(target) and any(map(columns.annotated, target)):
+    if len(adaptation) == len(target) and any(map(columns.testable, target)):
         adaptation, held_out = divider.test_fold(target, default_folds=2, spare=1)
         test += held_out
     elif not test or rule.test_speakers or rule.folds:
@@ -64,6 +64,7 @@ def split_clips(corpora: dict[str, list[Clip]], classes: list[str], rule: SplitR
     unlabelled = [clip for clip in adaptation if id(clip) not in revealed] + corpora["unlabelled"]
     if classes:
         train, validation, test = (keep_classes(clips, classes) for clips in (train, validation, test))
+    validation, test = without_model_labels(validation), without_model_labels(test)
     splits = Splits(
         classes,
         train + shots,
@@ -93,12 +94,13 @@ def refuse_leaks(
     allow_speaker_overlap: bool,
     other: str = "the training data",
 ) -> None:
-    originals = {clip.content: clip for clip in seen}
-    pairs = ((str(clip), str(originals[clip.content])) for clip in held_out if clip.content in originals)
-    copies = [" = ".join(dict.fromkeys(pair)) for pair in pairs]
+    originals = {mark: clip for clip in seen for mark in clip.marks()}
+    pairs = ((str(clip), str(originals[mark])) for clip in held_out for mark in clip.marks() if mark in originals)
+    copies = [" = ".join(dict.fromkeys(pair)) for pair in dict.fromkeys(pairs)]
     require(
         not copies,
-        f"Identical audio is in both the {name} set and {other}: {some(copies, 3, '; ')}. Remove it from one side.",
+        f"Identical audio, or a copy made from it, is in both the {name} set and {other}: {some(copies, 3, '; ')}. "
+        "Remove it from one side.",
     )
     shared = sorted({clip.person for clip in seen if clip.person} & {clip.person for clip in held_out if clip.person})
     require(
