@@ -1,0 +1,138 @@
+"""Cutting a source's items into pieces by their headers alone, and decoding a piece."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ssl_ser.corpora.utterance import Utterance
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, audio_info, read_audio, read_blocks
+from ssl_ser.data.clips import Clip
+from ssl_ser.errors import InputError
+
+SHORTEST = SAMPLE_RATE // 2
+_REMEMBERED = 10_000
+
+
+class Item(NamedTuple):
+    """A file, a span of one, or a row of a shard."""
+
+    path: str  # of a row, its name
+    corpus: str
+    origin: str
+    speaker: str | None = None
+    start: float | None = None
+    end: float | None = None
+    encoded: bytes | None = None
+
+    @property
+    def audio(self) -> str | bytes:
+        return self.path if self.encoded is None else self.encoded
+
+    def __str__(self) -> str:
+        return str(Utterance(path=self.path, corpus=self.corpus, start=self.start, end=self.end))
+
+
+class Piece(NamedTuple):
+    item: Item
+    start: float | None
+    end: float | None
+    samples: int
+    item_samples: int
+
+
+class Skip(NamedTuple):
+    kind: Literal["corrupt", "filtered", "excluded"]
+    name: str
+    reason: str = ""
+    counts: bool = True  # an excluded item counts once, however many pieces it has
+
+
+class Decoded(NamedTuple):
+    clip: Clip
+    wave: np.ndarray
+
+
+class Cutter:
+    def __init__(self, crop: int, exclude: Collection[str], longest_excluded: int | None) -> None:
+        self.crop, self._exclude, self._longest_excluded = crop, exclude, longest_excluded
+        self._verdicts: dict[str, bool] = {}
+
+    def cut(self, item: Item) -> list[Piece | Skip]:
+        """As few pieces as the crop allows, of equal length, so that no short tail is lost."""
+        try:
+            rate, _, seconds, _ = audio_info(item.audio)
+        except InputError as error:
+            return [_corrupt(item, error)]
+        if (item.start or 0) > seconds:
+            return [Skip("corrupt", str(item), f"the recording lasts {seconds:.2f} s")]
+        first, last = round((item.start or 0) * rate), round(min(seconds, _or(item.end, seconds)) * rate)
+        longest, shortest = self.crop * rate // SAMPLE_RATE, SHORTEST * rate // SAMPLE_RATE
+        count = max(1, -(-(last - first) // longest))
+        step = (last - first) / count if last - first >= count * shortest else longest
+        edges = [*(first + round(number * step) for number in range(count)), last]
+        times = [item.start, *(edge / rate for edge in edges[1:-1]), item.end]
+        sizes = [(right - left) * SAMPLE_RATE // rate for left, right in pairwise(edges)]
+        total = sum(sizes)
+        return [
+            Piece(item, start, end, size, total) if right - left >= shortest else Skip("filtered", str(item))
+            for (start, end), (left, right), size in zip(pairwise(times), pairwise(edges), sizes, strict=True)
+        ]
+
+    def decode(self, piece: Piece) -> Decoded | Skip:
+        item, start, end = piece.item, piece.start, piece.end
+        try:
+            if self._is_part_of_excluded(piece):
+                return Skip("excluded", str(item), counts=start == item.start)
+            wave = read_audio(item.audio, start, end)
+        except InputError as error:
+            return _corrupt(item, error)
+        content = _content([wave])
+        if content in self._exclude:
+            return Skip("excluded", str(item._replace(start=start, end=end)))
+        if len(wave) < max(MIN_SAMPLES, piece.samples // 2):
+            return Skip("corrupt", str(item), "it holds less audio than its header says")
+        if len(wave) > self.crop:  # a container may understate its length a little
+            wave, end = wave[: self.crop], (start or 0) + self.crop / SAMPLE_RATE
+            content = _content([wave])
+        known = {"path": item.path, "corpus": item.corpus, "origin": item.origin}
+        return Decoded(
+            Clip(**known, speaker=item.speaker, start=start, end=end, content=content, samples=len(wave)), wave
+        )
+
+    def any_usable(self, entries: Iterable[Piece | Skip]) -> bool:
+        return any(isinstance(entry, Piece) and isinstance(self.decode(entry), Decoded) for entry in entries)
+
+    def _is_part_of_excluded(self, piece: Piece) -> bool:
+        """The digest is of the whole item, so that has to be decoded: once, and only if it can be one of them."""
+        too_long = piece.item_samples > _or(self._longest_excluded, np.inf) + SHORTEST
+        if not self._exclude or too_long or piece.samples == piece.item_samples:
+            return False
+        item = piece.item
+        if (verdict := self._verdicts.get(str(item))) is None:
+            if len(self._verdicts) > _REMEMBERED:
+                self._verdicts.clear()
+            try:
+                verdict = _content(read_blocks(item.audio, item.start, item.end)) in self._exclude
+            except InputError:  # the excluded clips all decode; this one's sound pieces are still of use
+                verdict = False
+            self._verdicts[str(item)] = verdict
+        return verdict
+
+
+def _content(blocks: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block.data)
+    return digest.hexdigest()[:32]
+
+
+def _corrupt(item: Item, error: InputError) -> Skip:
+    prefix = item.path if item.encoded is None else f"audio of {len(item.encoded)} bytes"
+    return Skip("corrupt", str(item), str(error).removeprefix(f"{prefix}: "))
+
+
+def _or(value: float | None, default: float) -> float:
+    return default if value is None else value

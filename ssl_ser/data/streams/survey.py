@@ -1,0 +1,135 @@
+"""What one fixed window tells of a source: how much audio it has, and which part to hold out. No seed has a say."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from typing import Literal, TypeVar
+
+import numpy as np
+import soundfile
+
+from ssl_ser.corpora.utterance import Utterance
+from ssl_ser.data.audio import SAMPLE_RATE
+from ssl_ser.data.streams.pieces import Cutter, Decoded, Item, Piece, Skip
+from ssl_ser.data.streams.sources import THREADS, Source, Windows, read_window
+from ssl_ser.errors import InputError, some
+from ssl_ser.storage import atomically, cache_folder
+
+_HELD_SHARE = 0.05  # of the window, which is all of a small source
+_FURTHER_SHARE = 0.01  # of the recordings beyond it
+_LARGEST_GROUP = 0.2
+_ENOUGH_FAILURES = 500
+Level = Literal["speaker", "recording", "piece"]
+Own = TypeVar("Own")
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    level: Level
+    keys: frozenset[str] = frozenset()
+    further_share: float = 0
+
+    def key(self, item: Item, start: float | None = None) -> str:
+        if self.level == "piece":
+            return f"{item.path} {start}"
+        return item.speaker if self.level == "speaker" and item.speaker else item.path
+
+    def covers(self, item: Item, start: float | None = None) -> bool:
+        key = self.key(item, start)
+        return key in self.keys or zlib.crc32(key.encode(errors="replace")) < self.further_share * 2**32
+
+
+class Survey:
+    def __init__(self, source: Source, cutter: Cutter) -> None:
+        self.source, self._cutter = source, cutter
+        self._windows = Windows(range(len(source)), source.window, [0])
+        self._first, blocks, entries = self._first_usable_window()
+        pieces = [entry for entry in entries if isinstance(entry, Piece)]
+        items = list({id(piece.item): piece.item for piece in pieces}.values())
+        part = source.part_of_whole(blocks, items)
+        self.hold_out = self._choose_hold_out(pieces, whole=part == 1)
+        self.lengths = [piece.samples for piece in pieces if not self.hold_out.covers(piece.item, piece.start)]
+        self.samples, self.entries = sum(self.lengths) / part, len(entries) / part  # estimates, for all ranks together
+        self._kept: list[Piece] | None = pieces
+
+    def release(self) -> None:
+        """Let go of the window, which for shards holds their audio."""
+        self._kept = None
+
+    def sample(self, count: int, held_out: bool) -> list[Utterance]:
+        candidates, found = self._candidates(held_out), list[Utterance]()
+        with ThreadPoolExecutor(THREADS) as pool:
+            while pieces := list(islice(candidates, min(count - len(found), 256))):
+                found += filter(None, pool.map(self._on_disk, pieces))
+        return found
+
+    def _first_usable_window(self) -> tuple[int, int, list[Piece | Skip]]:
+        failures: list[Skip] = []
+        for number in range(len(self._windows)):
+            entries = read_window(self.source, self._windows[number], self._cutter)
+            if self._cutter.any_usable(entries):
+                return number, sum(len(self._windows[own]) for own in range(number + 1)), entries
+            results = (self._cutter.decode(entry) if isinstance(entry, Piece) else entry for entry in entries)
+            failures += (result for result in islice(results, _ENOUGH_FAILURES) if isinstance(result, Skip))
+            if len(failures) >= _ENOUGH_FAILURES:
+                break
+        reasons = {"filtered": "shorter than 0.5 s", "excluded": "also in the validation or test data"}
+        listing = some((f"{own.name}: {own.reason or reasons[own.kind]}" for own in failures), 3, "; ")
+        raise InputError(
+            f"{self.source.spec} has no audio to train on ({listing or 'it is empty'}). Repair it, or leave it out."
+        )
+
+    def _choose_hold_out(self, pieces: Sequence[Piece], whole: bool) -> HoldOut:
+        """Whole speakers if some are a small share of the audio, else whole recordings, else single pieces."""
+        total = sum(piece.samples for piece in pieces)
+        levels: list[Level] = ["speaker", "recording", "piece"]
+        for level in levels[0 if any(piece.item.speaker for piece in pieces) else 1 :]:
+            groups, rule = defaultdict(list), HoldOut(level)
+            for piece in pieces:
+                groups[rule.key(piece.item, piece.start)].append(piece)
+            keys, held = list[str](), 0.0
+            for key in _shuffled(list(groups)):
+                share = sum(piece.samples for piece in groups[key]) / total
+                small = level == "piece" or share <= _LARGEST_GROUP
+                if held + share <= _HELD_SHARE if keys else small and self._cutter.any_usable(groups[key]):
+                    keys.append(key)
+                    held += share
+            chosen = HoldOut(level, frozenset(keys), 0 if whole or level == "speaker" else _FURTHER_SHARE)
+            if keys and self._cutter.any_usable(own for own in pieces if not chosen.covers(own.item, own.start)):
+                return chosen
+        return HoldOut("piece")
+
+    def _candidates(self, held_out: bool) -> Iterator[Piece]:
+        """Window after window, with the speakers of each taking turns."""
+        rule = self.hold_out
+        stop = self._first + self.source.searched_windows if held_out else len(self._windows)
+        for number in range(self._first, min(stop, len(self._windows))):
+            entries: Sequence[Piece | Skip] | None = self._kept if number == self._first else None
+            if entries is None:
+                wanted = None if rule.level == "piece" else lambda item: rule.covers(item) == held_out
+                entries = read_window(self.source, self._windows[number], self._cutter, wanted)
+            voices = defaultdict(list)
+            side = [own for own in entries if isinstance(own, Piece) and rule.covers(own.item, own.start) == held_out]
+            for piece in _shuffled(side):
+                voices[piece.item.speaker or piece.item.path].append(piece)
+            yield from (piece for turn in zip_longest(*voices.values()) for piece in turn if piece)
+
+    def _on_disk(self, piece: Piece) -> Utterance | None:
+        if not isinstance(decoded := self._cutter.decode(piece), Decoded):
+            return None
+        clip = decoded.clip
+        path, start, end = clip.path, clip.start, clip.end
+        if piece.item.encoded is not None:
+            copy = cache_folder() / "streams" / f"{clip.content}.wav"
+            if not copy.is_file():
+                with atomically(copy) as scratch:
+                    soundfile.write(scratch, decoded.wave, SAMPLE_RATE, "FLOAT", format="WAV")
+            path, start, end = str(copy), None, None
+        return Utterance(path=path, corpus=clip.corpus, origin=clip.origin, speaker=clip.speaker, start=start, end=end)
+
+
+def _shuffled(items: list[Own]) -> list[Own]:
+    return [items[place] for place in np.random.default_rng(0).permutation(len(items))]
