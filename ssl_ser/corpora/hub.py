@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -21,12 +20,10 @@ from ssl_ser.errors import InputError, require, some
 from ssl_ser.progress import progress_bar
 from ssl_ser.storage import PARTIAL, atomically, cache_folder, remove, write_csv
 
-log = logging.getLogger(__name__)
-
 _HUB = re.compile(r"hf:(?P<name>[\w.-]+/[\w.-]+)(@(?P<revision>[^:]+))?(:(?P<config>[^:]*)(:(?P<splits>[^:]+))?)?")
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 _BUILDERS = {".parquet": "parquet", ".tar": "webdataset"}
-_MANIFEST = "manifest.csv"
+_AUDIO_COLUMN = re.compile("audio|speech|sound|wav|flac|mp3|ogg|opus|^bytes$", re.IGNORECASE)
 
 
 class Shard(NamedTuple):
@@ -60,10 +57,17 @@ def audio_column(schema: Any) -> str | None:
     import pyarrow as pa
 
     binary = (pa.binary(), pa.large_binary(), pa.binary_view())
-    found = [field.name for field in schema if field.type in binary]
-    pairs = [field for field in schema if pa.types.is_struct(field.type) and "bytes" in field.type.names]
-    found = [field.name for field in pairs if field.type["bytes"].type in binary] + found
-    return next((name for name in found if re.search("audio|speech|wav|flac", name.lower())), next(iter(found), None))
+    structs = [field for field in schema if pa.types.is_struct(field.type) and "bytes" in field.type.names]
+    pairs = [field.name for field in structs if field.type["bytes"].type in binary]
+    plain = [field.name for field in schema if field.type in binary]
+    return next(iter([*filter(_AUDIO_COLUMN.search, pairs + plain), *pairs]), None)
+
+
+def file_system(url: str) -> tuple[Any, str]:
+    """fsspec's file system for a URL or path, and the path within it. HTTP goes through the environment's proxy."""
+    import fsspec
+
+    return fsspec.url_to_fs(url, **({"client_kwargs": {"trust_env": True}} if url.startswith("http") else {}))
 
 
 def training_shards(spec: str) -> list[Shard]:
@@ -92,14 +96,15 @@ def fetch_dataset(spec: str) -> Path:
         versions = [(os.path.getsize(file), os.path.getmtime(file)) for file in files if "://" not in file]
     key = hashlib.sha256(repr((spec, files, versions)).encode()).hexdigest()[:16]
     folder = cache_folder() / "datasets" / f"{dataset_name(spec)}-{key}"
+    manifest = folder / f"{dataset_name(spec)}.csv"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
-        if not (folder / _MANIFEST).is_file():
+        if not manifest.is_file():
             for abandoned in (folder, *folder.parent.glob(f".*-{key}.*{PARTIAL}")):
                 remove(abandoned)
             with atomically(folder) as scratch, _explained(spec):
-                _unpack(spec, _open_splits(spec, files), scratch)
-    return folder / _MANIFEST
+                _unpack(spec, _open_splits(spec, files), scratch / manifest.name)
+    return manifest
 
 
 @contextmanager
@@ -123,9 +128,7 @@ def _expand(spec: str) -> list[str]:
         return [file for own in numbers for file in _expand(spec[: span.start()] + own + spec[span.end() :])]
     paths = [os.path.expanduser(spec)]
     if "://" in spec and "*" in spec:
-        import fsspec
-
-        system, pattern = fsspec.url_to_fs(spec)
+        system, pattern = file_system(spec)
         paths = [system.unstrip_protocol(path) for path in sorted(system.glob(pattern))]
     elif os.path.isdir(paths[0]):
         folder, paths = paths[0], []
@@ -168,10 +171,8 @@ def _may_be_paths(file: Any, column: str) -> bool:
 
 
 def _measure(urls: list[str]) -> list[Shard]:
-    import fsspec
-
     def measure(url: str) -> Shard:
-        system, path = fsspec.url_to_fs(url)
+        system, path = file_system(url)
         size = system.size(path)
         require(size is not None, f"The server does not tell the size of {url}. Download it, and give its path.")
         return Shard(url, size)
@@ -213,10 +214,12 @@ def _open_splits(spec: str, files: list[str]) -> dict[str, Any]:
     for file in files:
         split = _standard_split(Path(file).name) or _standard_split(Path(file).parent.name) or "other"
         by_split.setdefault(split, []).append(file if "://" in file else glob.escape(file))
-    return datasets.load_dataset(_BUILDERS[kinds.pop()], data_files=by_split, streaming=True)
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or reading one's own files is reported to a counter online
+    locks = str(cache_folder() / "datasets" / "locks")
+    return datasets.load_dataset(_BUILDERS[kinds.pop()], data_files=by_split, streaming=True, cache_dir=locks)
 
 
-def _unpack(spec: str, splits: Mapping[str, Any], folder: Path) -> None:
+def _unpack(spec: str, splits: Mapping[str, Any], manifest: Path) -> None:
     # The hub calls an undivided data set `train`, and that must not stand in the way of a split by speaker.
     standard = {split: _standard_split(split) for split in splits}
     divided = None not in standard.values() and len(set(standard.values())) > 1
@@ -225,14 +228,14 @@ def _unpack(spec: str, splits: Mapping[str, Any], folder: Path) -> None:
         for split, dataset in splits.items():
             for content, suffix, cells in _rows(spec, dataset):
                 path = Path(f"{len(rows) // 1000:04d}", f"{len(rows):07d}{suffix}")
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(content)
+                (manifest.parent / path).parent.mkdir(parents=True, exist_ok=True)
+                (manifest.parent / path).write_bytes(content)
                 given = {"path": path.as_posix()} | ({"split": standard[split]} if divided else {})
                 rows.append(given | {"source_split": split} | _beside(given, cells))
                 bar.update()
     require(rows, f"{spec} has no rows with audio. Choose another config or split.")
     header = list(dict.fromkeys(column for row in rows for column in row))
-    write_csv(folder / _MANIFEST, [header, *([row.get(column) for column in header] for row in rows)])
+    write_csv(manifest, [header, *([row.get(column) for column in header] for row in rows)])
 
 
 def _beside(given: Mapping[str, object], cells: Mapping[str, object]) -> dict[str, object]:
@@ -261,7 +264,11 @@ def _rows(spec: str, dataset: Any) -> Iterator[tuple[bytes, str, dict[str, objec
             row[name] = None if row[name] is None or row[name] < 0 else names[row[name]]
         if isinstance(sidecar := row.pop("json", None), dict):
             row |= sidecar
-        cells = {name: cell for name, cell in row.items() if isinstance(cell, str | int | float | None)}
+        cells: dict[str, object] = {
+            name: " ".join(cell.split()) if isinstance(cell, str) else cell
+            for name, cell in row.items()
+            if isinstance(cell, str | int | float | None)
+        }
         if NOT_SPEECH not in cells.values():
             yield *_encoded(audio), cells
 

@@ -14,6 +14,7 @@ from ssl_ser.errors import InputError
 
 SHORTEST = SAMPLE_RATE // 2
 _REMEMBERED = 10_000
+_TOO_SHORT, _EXCLUDED = "shorter than 0.5 s", "the same audio is in the validation or test data"
 
 
 class Item(NamedTuple):
@@ -46,8 +47,12 @@ class Piece(NamedTuple):
 class Skip(NamedTuple):
     kind: Literal["corrupt", "filtered", "excluded"]
     name: str
-    reason: str = ""
+    reason: str
     counts: bool = True  # an excluded item counts once, however many pieces it has
+    lost_bytes: int = 0  # of a shard, where the damage is to more than one item
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.reason}"
 
 
 class Decoded(NamedTuple):
@@ -57,7 +62,7 @@ class Decoded(NamedTuple):
 
 class Cutter:
     def __init__(self, crop: int, exclude: Collection[str], longest_excluded: int | None) -> None:
-        self.crop, self._exclude, self._longest_excluded = crop, exclude, longest_excluded
+        self.crop, self.exclude, self._longest_excluded = crop, exclude, longest_excluded
         self._verdicts: dict[str, bool] = {}
 
     def cut(self, item: Item) -> list[Piece | Skip]:
@@ -77,7 +82,9 @@ class Cutter:
         sizes = [(right - left) * SAMPLE_RATE // rate for left, right in pairwise(edges)]
         total = sum(sizes)
         return [
-            Piece(item, start, end, size, total) if right - left >= shortest else Skip("filtered", str(item))
+            Piece(item, start, end, size, total)
+            if right - left >= shortest
+            else Skip("filtered", str(item), _TOO_SHORT)
             for (start, end), (left, right), size in zip(pairwise(times), pairwise(edges), sizes, strict=True)
         ]
 
@@ -85,22 +92,29 @@ class Cutter:
         item, start, end = piece.item, piece.start, piece.end
         try:
             if self._is_part_of_excluded(piece):
-                return Skip("excluded", str(item), counts=start == item.start)
+                return Skip("excluded", str(item), _EXCLUDED, counts=start == item.start)
             wave = read_audio(item.audio, start, end)
         except InputError as error:
             return _corrupt(item, error)
         content = _content([wave])
-        if content in self._exclude:
-            return Skip("excluded", str(item._replace(start=start, end=end)))
+        if content in self.exclude:
+            return Skip("excluded", str(item._replace(start=start, end=end)), _EXCLUDED)
         if len(wave) < max(MIN_SAMPLES, piece.samples // 2):
             return Skip("corrupt", str(item), "it holds less audio than its header says")
         if len(wave) > self.crop:  # a container may understate its length a little
             wave, end = wave[: self.crop], (start or 0) + self.crop / SAMPLE_RATE
             content = _content([wave])
-        known = {"path": item.path, "corpus": item.corpus, "origin": item.origin}
-        return Decoded(
-            Clip(**known, speaker=item.speaker, start=start, end=end, content=content, samples=len(wave)), wave
+        clip = Clip(
+            path=item.path,
+            corpus=item.corpus,
+            origin=item.origin,
+            speaker=item.speaker,
+            start=start,
+            end=end,
+            content=content,
+            samples=len(wave),
         )
+        return Decoded(clip, wave)
 
     def any_usable(self, entries: Iterable[Piece | Skip]) -> bool:
         return any(isinstance(entry, Piece) and isinstance(self.decode(entry), Decoded) for entry in entries)
@@ -108,14 +122,14 @@ class Cutter:
     def _is_part_of_excluded(self, piece: Piece) -> bool:
         """The digest is of the whole item, so that has to be decoded: once, and only if it can be one of them."""
         too_long = piece.item_samples > _or(self._longest_excluded, np.inf) + SHORTEST
-        if not self._exclude or too_long or piece.samples == piece.item_samples:
+        if not self.exclude or too_long or piece.samples == piece.item_samples:
             return False
         item = piece.item
         if (verdict := self._verdicts.get(str(item))) is None:
             if len(self._verdicts) > _REMEMBERED:
                 self._verdicts.clear()
             try:
-                verdict = _content(read_blocks(item.audio, item.start, item.end)) in self._exclude
+                verdict = _content(read_blocks(item.audio, item.start, item.end)) in self.exclude
             except InputError:  # the excluded clips all decode; this one's sound pieces are still of use
                 verdict = False
             self._verdicts[str(item)] = verdict

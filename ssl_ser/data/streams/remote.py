@@ -5,7 +5,7 @@ import logging
 import time
 from typing import Any, BinaryIO
 
-from ssl_ser.corpora.hub import Shard
+from ssl_ser.corpora.hub import Shard, file_system
 from ssl_ser.errors import InputError, require
 
 log = logging.getLogger(__name__)
@@ -45,12 +45,10 @@ class _Ranges(io.RawIOBase):
         return size
 
     def _fetch(self, size: int) -> bytes:
-        import fsspec
-
         url = self._shard.url
         for pause in (*PAUSES, None):
             try:
-                system, path = fsspec.url_to_fs(url)
+                system, path = file_system(url)
                 with system.open(path, cache_type="none", size=self._shard.size) as file:
                     file.seek(self._position)
                     content = file.read(size)

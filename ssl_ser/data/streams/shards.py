@@ -34,6 +34,7 @@ class _Row(NamedTuple):
 class _Damage(NamedTuple):
     name: str
     reason: str
+    size: int = 0
 
 
 class Shards:
@@ -69,7 +70,7 @@ class Shards:
                 for row in rows(file, shard.size, span):
                     name = f"{_lasting_name(shard.url)}#{row.name}"
                     if isinstance(row, _Damage):
-                        entries.append(Skip("corrupt", name, row.reason))
+                        entries.append(Skip("corrupt", name, row.reason, lost_bytes=row.size))
                     elif NOT_SPEECH not in row.cells.values():
                         entries.append(Item(name, self._corpus, self.spec, _speaker(row.cells), encoded=row.encoded))
         return entries
@@ -104,11 +105,11 @@ def _parquet_rows(file: BinaryIO, size: int, span: range) -> Iterator[_Row | _Da
     try:
         table = pq.ParquetFile(file, buffer_size=BUFFER, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
-        yield _Damage(f"byte {span.start}", f"the shard is damaged, or not Parquet ({error})")
+        yield _Damage(f"byte {span.start}", f"the shard is damaged, or not Parquet ({error})", len(span))
         return
     audio, names = audio_column(table.schema_arrow), table.schema_arrow.names
     if audio is None:
-        yield _Damage(f"byte {span.start}", f"none of the shard's columns holds audio bytes ({some(names)})")
+        yield _Damage(f"byte {span.start}", f"none of the shard's columns holds audio bytes ({some(names)})", len(span))
         return
     columns = [audio, *(name for name in names if name == "text" or _names_speaker(name))]
     groups = [table.metadata.row_group(number) for number in range(table.num_row_groups)]
@@ -130,7 +131,8 @@ def _parquet_rows(file: BinaryIO, size: int, span: range) -> Iterator[_Row | _Da
                 if (row := row + len(batch)) >= last:
                     break
         except (pa.ArrowException, OSError) as error:
-            yield _Damage(f"{max(row, first)}-{last - 1}", f"these rows are damaged ({str(error).strip()})")
+            lost = (last - max(row, first)) * group.total_byte_size // group.num_rows
+            yield _Damage(f"{max(row, first)}-{last - 1}", f"these rows are damaged ({str(error).strip()})", lost)
 
 
 def _tar_rows(file: BinaryIO, size: int, span: range) -> Iterator[_Row | _Damage]:
@@ -144,7 +146,7 @@ def _tar_rows(file: BinaryIO, size: int, span: range) -> Iterator[_Row | _Damage
     )
     if start is None:
         if not span.start:
-            yield _Damage("byte 0", "the shard is damaged, or not an uncompressed .tar")
+            yield _Damage("byte 0", "the shard is damaged, or not an uncompressed .tar", size)
         return
     damage: list[_Damage] = []
     members = _members(file, start, span, damage)
@@ -194,7 +196,7 @@ def _sample_key(name: str) -> tuple[str, str]:
 
 
 def _sample(file: BinaryIO, members: list[tarfile.TarInfo]) -> Iterator[_Row]:
-    contents, cells = {}, {}
+    contents, cells = {}, dict[str, Any]()
     for member in members:
         suffix = os.path.splitext(member.name)[1].lower()
         if (

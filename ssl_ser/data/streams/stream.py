@@ -19,7 +19,7 @@ from ssl_ser.data.streams.order import Order, Position
 from ssl_ser.data.streams.pieces import SHORTEST, Cutter
 from ssl_ser.data.streams.sources import open_source
 from ssl_ser.data.streams.survey import Survey
-from ssl_ser.data.streams.tally import Tally, announce
+from ssl_ser.data.streams.tally import Announcer, Tally
 from ssl_ser.errors import InputError, require
 
 FORMAT_VERSION = 1
@@ -78,7 +78,7 @@ class SpeechStream:
         self._cutter = Cutter(int(min(crop, max(budget, SHORTEST))), exclude, longest_excluded)
         self._weights, self._budget, self._seed = weights, budget, seed
         self._rank, self._world_size, self._workers, self._pinned = rank, world_size, workers, pinned
-        self._named: set[str] = set()
+        self._announcer = Announcer()
         self._consumed = 0
         self._go_to(_Step([Position()] * len(specs), Tally([0] * len(specs), [{} for _ in specs])))
 
@@ -86,7 +86,9 @@ class SpeechStream:
     def _order(self) -> Order:
         surveys = [Survey(source, self._cutter) for source in self._sources]
         sizes = [survey.samples for survey in surveys]
-        weights = sizes if self._weights is None else self._weights
+        weights = sizes
+        if self._weights is not None and len(surveys) > 1:
+            weights = [weight / survey.usable_share() for weight, survey in zip(self._weights, surveys, strict=True)]
         budget = min(self._budget, sum(sizes) / self._world_size)  # a small corpus is not repeated to fill a batch
         shares = [weight / sum(weights) for weight in weights]
         return Order(surveys, shares, self._cutter, budget, self._seed, self._rank, self._world_size)
@@ -188,7 +190,8 @@ class SpeechStream:
         return settings
 
     def _go_to(self, step: _Step) -> None:
-        self._last, self._ahead = step, deque[_Step]()
+        self._last: _Step = step
+        self._ahead: deque[_Step] = deque()  # handed out, and not yet consumed
         self._loader: Iterator[Loaded | InputError] | None = None
 
     def _load_next(self) -> Batch:
@@ -201,7 +204,7 @@ class SpeechStream:
                 if isinstance(loaded, InputError):
                     raise loaded
                 for skip in filter(None, (skip for _, skip in loaded.outcomes)):
-                    announce(skip, self._named)
+                    self._announcer.announce(skip)
                 tally = tally.after(loaded.outcomes, self._order.surveys, self._world_size)
                 if loaded.batch:
                     kept = loaded.batch if len(self._ahead) < _KEPT_BATCHES else None

@@ -1,5 +1,6 @@
 """What one fixed window tells of a source: how much audio it has, and which part to hold out. No seed has a say."""
 
+import logging
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,13 +16,17 @@ from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.streams.pieces import Cutter, Decoded, Item, Piece, Skip
 from ssl_ser.data.streams.sources import THREADS, Source, Windows, read_window
-from ssl_ser.errors import InputError, some
+from ssl_ser.errors import InputError, require, some
 from ssl_ser.storage import atomically, cache_folder
 
+log = logging.getLogger(__name__)
+
+CORRUPT_SHARE = 0.1  # more is refused
 _HELD_SHARE = 0.05  # of the window, which is all of a small source
 _FURTHER_SHARE = 0.01  # of the recordings beyond it
 _LARGEST_GROUP = 0.2
 _ENOUGH_FAILURES = 500
+_TRIED_PIECES = 256
 Level = Literal["speaker", "recording", "piece"]
 Own = TypeVar("Own")
 
@@ -49,6 +54,7 @@ class Survey:
         self._first, blocks, entries = self._first_usable_window()
         pieces = [entry for entry in entries if isinstance(entry, Piece)]
         items = list({id(piece.item): piece.item for piece in pieces}.values())
+        _refuse_damage(source, items, [entry for entry in entries if isinstance(entry, Skip) and entry.lost_bytes])
         part = source.part_of_whole(blocks, items)
         self.hold_out = self._choose_hold_out(pieces, whole=part == 1)
         self.lengths = [piece.samples for piece in pieces if not self.hold_out.covers(piece.item, piece.start)]
@@ -58,6 +64,15 @@ class Survey:
     def release(self) -> None:
         """Let go of the window, which for shards holds their audio."""
         self._kept = None
+
+    def usable_share(self) -> float:
+        """About how much of the planned audio is left once it is decoded, and the excluded items are known."""
+        if not self._cutter.exclude:
+            return 1
+        pieces = list(islice(self._candidates(held_out=False), _TRIED_PIECES))
+        with ThreadPoolExecutor(THREADS) as pool:
+            usable = sum(own.clip.samples for own in pool.map(self._cutter.decode, pieces) if isinstance(own, Decoded))
+        return max(usable / sum(piece.samples for piece in pieces), 1 / _TRIED_PIECES)
 
     def sample(self, count: int, held_out: bool) -> list[Utterance]:
         candidates, found = self._candidates(held_out), list[Utterance]()
@@ -76,8 +91,7 @@ class Survey:
             failures += (result for result in islice(results, _ENOUGH_FAILURES) if isinstance(result, Skip))
             if len(failures) >= _ENOUGH_FAILURES:
                 break
-        reasons = {"filtered": "shorter than 0.5 s", "excluded": "also in the validation or test data"}
-        listing = some((f"{own.name}: {own.reason or reasons[own.kind]}" for own in failures), 3, "; ")
+        listing = some(failures, 3, "; ")
         raise InputError(
             f"{self.source.spec} has no audio to train on ({listing or 'it is empty'}). Repair it, or leave it out."
         )
@@ -94,7 +108,7 @@ class Survey:
             for key in _shuffled(list(groups)):
                 share = sum(piece.samples for piece in groups[key]) / total
                 small = level == "piece" or share <= _LARGEST_GROUP
-                if held + share <= _HELD_SHARE if keys else small and self._cutter.any_usable(groups[key]):
+                if (held + share <= _HELD_SHARE if keys else small) and self._cutter.any_usable(groups[key]):
                     keys.append(key)
                     held += share
             chosen = HoldOut(level, frozenset(keys), 0 if whole or level == "speaker" else _FURTHER_SHARE)
@@ -118,7 +132,9 @@ class Survey:
             yield from (piece for turn in zip_longest(*voices.values()) for piece in turn if piece)
 
     def _on_disk(self, piece: Piece) -> Utterance | None:
-        if not isinstance(decoded := self._cutter.decode(piece), Decoded):
+        if isinstance(decoded := self._cutter.decode(piece), Skip):
+            if decoded.kind == "corrupt":
+                log.warning(f"Skipping {decoded}.")
             return None
         clip = decoded.clip
         path, start, end = clip.path, clip.start, clip.end
@@ -129,6 +145,16 @@ class Survey:
                     soundfile.write(scratch, decoded.wave, SAMPLE_RATE, "FLOAT", format="WAV")
             path, start, end = str(copy), None, None
         return Utterance(path=path, corpus=clip.corpus, origin=clip.origin, speaker=clip.speaker, start=start, end=end)
+
+
+def _refuse_damage(source: Source, items: Sequence[Item], damage: Sequence[Skip]) -> None:
+    """A broken shard is skipped like one item, though it holds many. So its weight is judged here, at the start."""
+    lost, read = sum(skip.lost_bytes for skip in damage), sum(len(item.encoded or b"") for item in items)
+    listing = some(damage, 5, "\n  ")
+    require(
+        lost <= CORRUPT_SHARE * (lost + read),
+        f"Too much of {source.spec} is corrupt. Download these shards again, or remove them:\n  {listing}",
+    )
 
 
 def _shuffled(items: list[Own]) -> list[Own]:

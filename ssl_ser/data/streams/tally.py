@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ssl_ser.data.streams.pieces import Skip
-from ssl_ser.data.streams.survey import Survey
+from ssl_ser.data.streams.survey import CORRUPT_SHARE, Survey
 from ssl_ser.errors import InputError, some
 
 log = logging.getLogger(__name__)
 
 _STRETCH = 500  # entries of a source
-_CORRUPT_SHARE = 0.1
 _ALWAYS_TOLERATED = 3
+_EXCLUSIONS_SHOWN = 20
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Tally:
             if skip and skip.kind == "corrupt":
                 # By name, or one bad file in a small folder would count again in every pass.
                 names = tally.corrupt[number] = tally.corrupt[number] | {skip.name: skip.reason}
-                if len(names) > max(_ALWAYS_TOLERATED, _CORRUPT_SHARE * min(_STRETCH, surveys[number].entries / ranks)):
+                if len(names) > max(_ALWAYS_TOLERATED, CORRUPT_SHARE * min(_STRETCH, surveys[number].entries / ranks)):
                     listing = some((f"{name}: {reason}" for name, reason in names.items()), 5, "\n  ")
                     raise InputError(
                         f"Too many items of {surveys[number].source.spec} are corrupt: {len(names)} of the last "
@@ -43,8 +43,16 @@ class Tally:
         return tally
 
 
-def announce(skip: Skip, named: set[str]) -> None:
-    """Name a corrupt or excluded item, once. `named` holds those that have been."""
-    if skip.kind != "filtered" and skip.name not in named:
+class Announcer:
+    """Names each corrupt or excluded item once. A whole test set may be excluded, so most of those go to debug."""
+
+    def __init__(self) -> None:
+        self._named: dict[str, set[str]] = {"corrupt": set(), "excluded": set()}
+
+    def announce(self, skip: Skip) -> None:
+        if skip.kind == "filtered" or skip.name in (named := self._named[skip.kind]):
+            return
         named.add(skip.name)
-        log.warning(f"Skipping {skip.name}: {skip.reason or 'the same audio is in the validation or test data'}.")
+        surplus = len(named) - _EXCLUSIONS_SHOWN if skip.kind == "excluded" else -1
+        note = " Further such items are counted, and named only in the debug log." if surplus == 0 else ""
+        log.log(logging.DEBUG if surplus > 0 else logging.WARNING, f"Skipping {skip}.{note}")
