@@ -1,6 +1,7 @@
 """Where the package keeps files, and how it writes them so that a kill never leaves half of one."""
 
 import csv
+import glob
 import json
 import os
 import re
@@ -39,6 +40,21 @@ def atomically(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+@contextmanager
+def atomic_text(path: Path) -> Iterator[TextIO]:
+    with (
+        atomically(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+    ):
+        yield stream
+
+
+def remove_leftovers(path: Path) -> None:
+    """Remove what killed writers of `path` left. Only for a caller that knows no other to be at work."""
+    for scratch in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}{PARTIAL}"):
+        remove(scratch)
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
@@ -46,16 +62,16 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def refuse_other_file(path: Path, start: bytes = b"", end: bytes = b"") -> None:
+def refuse_other_file(path: Path, start: bytes = b"", end: bytes = b"", option: str = "--output") -> None:
     """An output may replace only an earlier one, which is known by how it starts or ends."""
     if not path.exists():
         return
-    require(path.is_file(), f"{path} is not a file. Give --output a file's name.")
+    require(path.is_file(), f"{path} is not a file. Give {option} a file's name.")
     with path.open("rb") as stream:
         head, size = stream.read(len(start)), stream.seek(0, os.SEEK_END)
         stream.seek(max(0, size - len(end)))
         ours = not size or (head == start and stream.read() == end)
-    require(ours, f"{path} exists and is not an earlier output of this command. Choose another --output.")
+    require(ours, f"{path} exists and is not an earlier output of this command. Choose another {option}.")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -90,8 +106,5 @@ def write_rows(stream: TextIO, rows: Iterable[Sequence[object]]) -> None:
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    with (
-        atomically(path) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
-    ):
+    with atomic_text(path) as stream:
         write_rows(stream, rows)

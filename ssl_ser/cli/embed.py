@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ssl_ser.cli.scoring import Job, scoring_parser
+from ssl_ser.cli.scoring import finish, reading_options, scoring_parser
 from ssl_ser.errors import require
 from ssl_ser.storage import refuse_other_file
 
@@ -18,18 +18,24 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument(
         "--frames", type=int, nargs="?", const=-1, metavar="LAYER", help="also write a layer's frames; the top one's"
     )
-    options = parser.parse_intermixed_args(arguments)
-    job, output = Job(options), options.output.expanduser()
+    parsed = parser.parse_intermixed_args(arguments)
+    output = parsed.output.expanduser()
     require(output.suffix == ".npz", f"--output is {output}. Give a name that ends in .npz.")
 
     from ssl_ser.encoders.weights import EncoderFiles
     from ssl_ser.inference.embedding import MARK, bare_model, write_embeddings
+    from ssl_ser.inference.inputs import Inputs, find_recordings
+    from ssl_ser.inference.options import Options
     from ssl_ser.inference.recognizer import Recognizer
     from ssl_ser.models.folder import load_model
 
+    inputs = Inputs(parsed.audio, parsed.segments, Options(**reading_options(parsed)))
+    adaptation = find_recordings(parsed.adapt)
     refuse_other_file(output, end=MARK)
-    model = load_model(options.model) if EncoderFiles(options.model).own else bare_model(options.model)
-    model.standardiser.choose(options.domain)
-    recognizer = Recognizer(model, options.device, options.precision)
-    write_embeddings(output, job.files, job.windows(recognizer, embed=True, frames_of=options.frames), model)
-    return job.finish(output)
+    model = load_model(parsed.model) if EncoderFiles(parsed.model).own else bare_model(parsed.model)
+    model.standardiser.choose(parsed.domain)
+    recognizer = Recognizer(model, parsed.device, parsed.precision)
+    inputs.adapt(recognizer, adaptation)
+    windows = inputs.windows(recognizer, inputs.segments, embed=True, frames_of=parsed.frames)
+    write_embeddings(output, inputs.segments, windows, model)
+    return finish(inputs.failures, output)

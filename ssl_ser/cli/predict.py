@@ -1,37 +1,33 @@
 """`lightning predict`"""
 
-import sys
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-from ssl_ser.cli.scoring import Job, scoring_parser
-from ssl_ser.storage import refuse_other_file, write_csv, write_rows
-
-_COLUMNS = ("file", "channel", "start", "end", "status", "prediction")
+from ssl_ser.cli.scoring import finish, reading_options, scoring_parser
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = scoring_parser("predict", "Score audio with a trained model.", "a run folder, or a model folder")
-    parser.add_argument("--output", type=Path, help="the CSV file to write; by default, standard output")
-    options = parser.parse_intermixed_args(arguments)
-    job, output = Job(options), options.output and options.output.expanduser()
-    if output:
-        refuse_other_file(output, start=",".join(_COLUMNS).encode())
+    parser = scoring_parser("predict", "Score audio of any length with a trained model.", "a run or model folder")
+    parser.add_argument(
+        "--output",
+        help="the .csv or .jsonl file to write; a stopped job continues when repeated. Default: the terminal",
+    )
+    parser.add_argument("--format", choices=("csv", "jsonl"), help="by default, as the file's name suggests")
+    parser.add_argument("--summary", metavar="FILE", help="also write a row for each file and channel")
+    parser.add_argument("--timeline", metavar="PATH", help="also draw: an .svg file for one recording, or a folder")
+    parser.add_argument(
+        "--threshold", type=float, default=0.0, help="abstain, with the status 'uncertain', below this top probability"
+    )
+    parsed = parser.parse_intermixed_args(arguments)
 
+    from ssl_ser.inference.inputs import find_recordings
+    from ssl_ser.inference.job import ScoringJob
     from ssl_ser.inference.recognizer import Recognizer
 
-    recognizer = Recognizer.load(options.model, options.domain, options.device, options.precision)
-    labels, targets, windows = recognizer.labels, recognizer.model.target_columns, job.windows(recognizer)
-
-    def rows() -> Iterator[list[object]]:
-        yield [*_COLUMNS, *(f"p_{name}" for name in labels), *targets]
-        for index, start, end, prediction in windows:
-            span = [None, None] if prediction.status == "error" else [round(start, 3), round(end, 3)]
-            values = [*map(prediction.probabilities.get, labels), *map(prediction.targets.get, targets)]
-            yield [str(job.files[index]), "mix", *span, prediction.status, prediction.label, *values]
-
-    if output:
-        write_csv(output, rows())
-    else:
-        write_rows(sys.stdout, rows())
-    return job.finish(output)
+    asked = {
+        name: getattr(parsed, name) for name in ("output", "segments", "summary", "timeline", "format", "threshold")
+    }
+    job, adaptation = ScoringJob(parsed.audio, **asked, **reading_options(parsed)), find_recordings(parsed.adapt)
+    recognizer = Recognizer.load(parsed.model, parsed.domain, parsed.device, parsed.precision)
+    recognizer.require_heads()
+    job.inputs.adapt(recognizer, adaptation)
+    return finish(job.run(recognizer), parsed.output, parsed.summary, parsed.timeline)

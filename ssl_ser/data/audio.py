@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -53,7 +53,8 @@ def read_blocks(
 ) -> Iterator[np.ndarray]:
     """The samples of `read_audio`, about half a minute at a time, in memory that does not grow with the recording."""
     with _opened(source, raw) as decoder:
-        yield from _mono_16k(_span(decoder, start or 0, end), decoder.rate, decoder.channels, channel, _name(source))
+        blocks = _span(decoder.read, decoder.rate, decoder.channels, start or 0, end)
+        yield from _mono_16k(blocks, decoder.rate, decoder.channels, channel, _name(source))
 
 
 def audio_info(source: Source, raw: str | None = None) -> AudioInfo:
@@ -67,12 +68,23 @@ def convert_array(samples: np.ndarray, sample_rate: int, channel: int | None = N
     return join_blocks(array_blocks(samples, sample_rate, channel))
 
 
-def array_blocks(samples: np.ndarray, sample_rate: int, channel: int | None = None) -> Iterator[np.ndarray]:
+def array_blocks(
+    samples: np.ndarray,
+    sample_rate: int,
+    channel: int | None = None,
+    start: float | None = None,
+    end: float | None = None,
+) -> Iterator[np.ndarray]:
     """The samples of `convert_array`, as `read_blocks` gives a file's."""
     require(MIN_RATE <= sample_rate <= MAX_RATE, f"The sample rate is {sample_rate}. Give it in Hz, such as 16000.")
     samples = time_by_channel(samples)
-    size = _block_size(sample_rate, samples.shape[1])
-    blocks = (_as_floats(samples[first : first + size]) for first in range(0, len(samples), size))
+
+    def read(first: int, last: int | None, size: int) -> Iterator[tuple[int, np.ndarray]]:
+        stop = len(samples) if last is None else min(last, len(samples))
+        for position in range(min(first, stop), stop + 1, size):
+            yield position, _as_floats(samples[position : min(position + size, stop)])
+
+    blocks = _span(read, sample_rate, samples.shape[1], start or 0, end)
     return _mono_16k(blocks, sample_rate, samples.shape[1], channel, "array")
 
 
@@ -122,15 +134,13 @@ def _opened(source: Source, raw: str | None) -> Iterator[Decoder]:
         raise InputError(f"{_name(source)}: {error}") from None
 
 
-def _block_size(rate: int, channels: int) -> int:
-    return int(min(_BLOCK_SECONDS * rate, _BLOCK_SAMPLES // channels))
-
-
-def _span(decoder: Decoder, start: float, end: float | None) -> Iterator[np.ndarray]:
+def _span(
+    read: Callable[..., Iterator[tuple[int, np.ndarray]]], rate: int, channels: int, start: float, end: float | None
+) -> Iterator[np.ndarray]:
     require(0 <= start <= (start if end is None else end), f"a segment cannot run from {start:g} s to {end} s")
-    rate, reached = decoder.rate, 0
+    size, reached = int(min(_BLOCK_SECONDS * rate, _BLOCK_SAMPLES // channels)), 0
     first, last = round(start * rate), None if end is None else round(end * rate)
-    for position, block in decoder.read(first, last, _block_size(rate, decoder.channels)):
+    for position, block in read(first, last, size):
         reached = position + len(block)
         if len(inside := block[max(0, first - position) : None if last is None else max(0, last - position)]):
             yield inside

@@ -1,1 +1,1 @@
-"""Scoring audio with a model folder, without Lightning."""
+"""Scoring audio with a model folder, and exporting one, without Lightning."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ssl_ser.encoders.pretrained import PretrainedEncoder
-from ssl_ser.inference.recognizer import Window
+from ssl_ser.inference.recordings import Segment, Window, name_of
 from ssl_ser.models.layer_pooling import JoinedLayers
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.time_pooling import Mean
@@ -23,7 +23,7 @@ def bare_model(checkpoint: str) -> EmotionModel:
     return EmotionModel(PretrainedEncoder(checkpoint).load(), Mean(), JoinedLayers(), [])
 
 
-def write_embeddings(path: Path, files: Sequence[Path], windows: Iterable[Window], model: EmotionModel) -> int:
+def write_embeddings(path: Path, segments: Sequence[Segment], windows: Iterable[Window], model: EmotionModel) -> int:
     """Frames are written as they come, so that hours of them need no memory. Returns the number of rows."""
     columns: dict[str, list[Any]] = defaultdict(list)
     with atomically(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -33,10 +33,11 @@ def write_embeddings(path: Path, files: Sequence[Path], windows: Iterable[Window
                 np.lib.format.write_array(stream, array, allow_pickle=False)
 
         archive.comment = MARK
-        for row, (recording, start, end, prediction) in enumerate(windows):
+        for row, (recording, start, end, prediction, channel) in enumerate(windows):
             missing = prediction.embedding is None
             values = {
-                "file": str(files[recording]),
+                "file": name_of(segments[recording].audio),
+                "channel": "mix" if channel is None else str(channel),
                 "start": start,
                 "end": end,
                 "status": prediction.status,

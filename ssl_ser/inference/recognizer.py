@@ -1,49 +1,39 @@
 """The Python API for scoring."""
 
+import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
-from itertools import pairwise
 from operator import add
-from typing import Any, NamedTuple, Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, convert_array, read_audio
+from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.clips import MAX_SECONDS
 from ssl_ser.data.packing import PackedBatch, fill, on_device
 from ssl_ser.encoders.encoder import Frames
 from ssl_ser.errors import InputError, require
-from ssl_ser.models.folder import load_model
+from ssl_ser.inference.options import Options
+from ssl_ser.inference.read_ahead import read_ahead
+from ssl_ser.inference.recordings import Audio, OnError, Piece, Segment, Window, name_of, pieces
+from ssl_ser.models.folder import describe, load_model
 from ssl_ser.models.hardware import autocast, choose_device, choose_precision
+from ssl_ser.models.heads import ValueHead
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.prediction import Prediction
 from ssl_ser.models.standardiser import MIN_CLIPS, Moments
 
-Audio = str | os.PathLike[str] | np.ndarray | Tensor
 ADAPTED = "adapted"
-_SILENCE = 1e-4  # a span of amplitudes that 16-bit rounding alone can reach
 _BATCH_SECONDS = {"cuda": 240, "other": 20}
 
 
-class Window(NamedTuple):
-    recording: int  # its position among those given
-    start: float
-    end: float
-    prediction: Prediction
-
-
-class _Piece(NamedTuple):
-    recording: int
-    offset: int
-    wave: np.ndarray
-    refusal: Prediction | None
-
-
 class Recognizer:
+    """The methods' `options` are `channel`, `raw`, `window`, `detect_speech` and `threshold`: see `Options`."""
+
     def __init__(self, model: EmotionModel, device: str = "auto", precision: str = "auto") -> None:
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device.type)
@@ -66,50 +56,134 @@ class Recognizer:
     def domains(self) -> list[str]:
         return self.model.standardiser.domains
 
-    @overload
-    def predict(self, audio: Audio, sample_rate: int | None = None, embed: bool = False) -> Prediction: ...
+    @property
+    def scales(self) -> dict[str, tuple[float, float]]:
+        """The range of each rating, such as arousal. Predictions are clipped to it."""
+        return {head.column: (head.low, head.high) for head in self.model.heads if isinstance(head, ValueHead)}
+
+    def fingerprint(self) -> str:
+        """A digest of all that the scores depend on, besides the audio and the options."""
+        running = hashlib.sha256(repr((describe(self.model), self.device.type, self.precision)).encode())
+        for tensor in self.model.state_dict().values():
+            # Every tensor is sampled, as training changes all of one or none of it, and reading them whole is slow.
+            running.update(tensor.flatten()[:: 1 + tensor.numel() // 4096].cpu().numpy().tobytes())
+        return running.hexdigest()
 
     @overload
     def predict(
-        self, audio: list[Any] | tuple[Audio, ...], sample_rate: int | None = None, embed: bool = False
+        self, audio: Audio | Segment, sample_rate: int | None = None, embed: bool = False, **options: Any
+    ) -> Prediction: ...
+
+    @overload
+    def predict(
+        self, audio: list[Any] | tuple[Audio, ...], sample_rate: int | None = None, embed: bool = False, **options: Any
     ) -> list[Prediction]: ...
 
     def predict(
-        self, audio: Audio | Sequence[Audio], sample_rate: int | None = None, embed: bool = False
+        self, audio: Any, sample_rate: int | None = None, embed: bool = False, **options: Any
     ) -> Prediction | list[Prediction]:
-        """Score a file, an array with its `sample_rate`, or a list of them. Clips last at most 30 s.
+        """Score a file, its bytes, an array with its `sample_rate`, or a list of them. Clips last at most 30 s.
 
         With `embed`, each prediction also holds the embedding that it was made from.
         """
-        single = isinstance(audio, str | np.ndarray | Tensor) or not isinstance(audio, Iterable)
-        recordings: Any = [audio] if single else audio
-        waves = (_short(_waveform(own, sample_rate), own) for own in recordings)
-        predictions = [window.prediction for window in self.score_waveforms(waves, embed)]
-        return predictions[0] if single else predictions
+        require(
+            options.get("channel") != "each" and options.get("window") is None,
+            "predict gives one prediction a clip. For windows, or for each channel, use predict_windows.",
+        )
+        clips, predictions = list(_several(audio)), list[Prediction]()
+        for window in self.stream(clips, sample_rate, embed, **options):
+            if window.recording < len(predictions) or window.end - window.start > MAX_SECONDS + 1e-6:
+                clip = clips[window.recording]
+                raise InputError(
+                    f"One prediction covers at most {MAX_SECONDS} s, and "
+                    f"{name_of(clip.audio if isinstance(clip, Segment) else clip)} is longer. Use predict_windows."
+                )
+            predictions.append(window.prediction)
+        return predictions[0] if _is_single(audio) else predictions
 
-    def predict_windows(self, audio: Audio, sample_rate: int | None = None, embed: bool = False) -> list[Window]:
-        """Score a recording of any length in equal windows of at most 30 s."""
-        return list(self.score_waveforms([_waveform(audio, sample_rate)], embed))
+    def predict_windows(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        embed: bool = False,
+        segments: Iterable[tuple[float, float]] | None = None,
+        **options: Any,
+    ) -> list[Window]:
+        """Score a recording of any length in windows over its speech, or in `segments` of (start, end) seconds."""
+        recordings = audio if segments is None else [Segment(audio, start, end) for start, end in segments]
+        return list(self.stream(recordings, sample_rate, embed, **options))
 
-    def score_waveforms(
-        self, waves: Iterable[np.ndarray], embed: bool = False, frames_of: int | None = None
+    def predict_files(self, audio: Any = (), output: str | os.PathLike[str] | None = None, **asked: Any) -> list[str]:
+        """`lightning predict` for files and folders, with the arguments of `ScoringJob`. Returns the failures."""
+        from ssl_ser.inference.job import ScoringJob
+
+        return ScoringJob(audio, output, **asked).run(self)
+
+    def stream(
+        self,
+        recordings: Audio | Iterable[Audio | Segment],
+        sample_rate: int | None = None,
+        embed: bool = False,
+        frames_of: int | None = None,
+        on_error: OnError | None = None,
+        **options: Any,
     ) -> Iterator[Window]:
-        """Score 16 kHz mono waveforms lazily and in order, in shared batches. `frames_of` names a layer to keep."""
-        states = self.model.encoder.state_count
+        """The windows of any number of recordings, lazily and in order. `frames_of` names a layer to keep.
+
+        With `on_error`, a recording that cannot be read is reported to it, and gets the status `error`.
+        """
+        chosen, states = Options(**options), self.model.encoder.state_count
         require(-states <= (frames_of or 0) < states, f"There is no layer {frames_of}. Choose 0 to {states - 1}.")
+        require(self.labels or not chosen.threshold, "This model has no emotion classes. Leave the threshold out.")
+        if not embed:
+            self.require_heads()
+        self.require_statistics()
+        found = pieces(_several(recordings), sample_rate, chosen, on_error)
+        return self._windows(found, embed, frames_of, chosen.threshold)
+
+    def require_heads(self) -> None:
+        require(
+            self.model.head_of,
+            "This model was only pretrained, and predicts nothing. Train on labels first, with it as "
+            "--model.encoder.checkpoint; or take its vectors with `lightning embed`.",
+        )
+
+    def require_statistics(self) -> None:
         require(
             not self.model.per_speaker or self.model.standardiser.default == ADAPTED,
             "This model is standardised for each speaker. Score one speaker at a time, and adapt to that speaker's "
             "audio first: --adapt AUDIO, or Recognizer.adapt.",
         )
-        return self._windows(waves, embed, frames_of)
 
-    def _windows(self, waves: Iterable[np.ndarray], embed: bool, frames_of: int | None) -> Iterator[Window]:
-        for pieces, frames in self._encoded(waves):
+    def adapt(
+        self,
+        audio: Iterable[Audio | Segment],
+        sample_rate: int | None = None,
+        on_error: OnError | None = None,
+        **options: Any,
+    ) -> Self:
+        """Standardise with the statistics of this unlabelled audio from now on. It should hold a mix of emotions."""
+        require(not _is_single(audio), "Adapting takes a list of files or arrays, not one path.")
+        encoded = self._encoded(pieces(audio, sample_rate, Options(**options), on_error))
+        batches = (self.model.time_pooling(frames) for _, frames in encoded if frames)
+        each = (Moments.of(own, np.ones((1, len(own)), bool)) for own in batches)
+        first = next(each, None)
+        moments = first and reduce(add, each, first)
+        if moments is None or moments.count.item() < MIN_CLIPS:
+            raise InputError(f"Adapting takes at least {MIN_CLIPS} clips with speech in them. Give more audio.")
+        self.model.standardiser.add_default(ADAPTED, moments)
+        return self
+
+    def _windows(
+        self, found: Iterator[Piece], embed: bool, frames_of: int | None, threshold: float
+    ) -> Iterator[Window]:
+        for batch, frames in self._encoded(found):
             predictions = iter(self._predict(frames, embed, frames_of) if frames else ())
-            for index, offset, wave, refusal in pieces:
-                start, end = offset / SAMPLE_RATE, (offset + len(wave)) / SAMPLE_RATE
-                yield Window(index, start, end, refusal or next(predictions))
+            for window, wave in batch:
+                if wave is not None:
+                    prediction = replace(next(predictions), narrowband=window.prediction.narrowband)
+                    window = window._replace(prediction=prediction.abstaining_below(threshold))
+                yield window
 
     @torch.no_grad()
     def _predict(self, frames: Frames, embed: bool, frames_of: int | None) -> list[Prediction]:
@@ -123,54 +197,25 @@ class Recognizer:
         ]
         return [replace(prediction, **own) for prediction, own in zip(predictions, values, strict=True)]
 
-    def adapt(self, audio: Iterable[Audio], sample_rate: int | None = None) -> Self:
-        """Standardise with the statistics of this unlabelled audio from now on. It should hold a mix of emotions."""
-        require(not isinstance(audio, str | os.PathLike), "Adapting takes a list of files or arrays, not one path.")
-        encoded = self._encoded(_waveform(own, sample_rate) for own in audio)
-        batches = (self.model.time_pooling(frames) for _, frames in encoded if frames)
-        each = (Moments.of(own, np.ones((1, len(own)), bool)) for own in batches)
-        first = next(each, None)
-        moments = first and reduce(add, each, first)
-        if moments is None or moments.count.item() < MIN_CLIPS:
-            raise InputError(f"Adapting takes at least {MIN_CLIPS} clips with sound in them. Give more audio.")
-        self.model.standardiser.add_default(ADAPTED, moments)
-        return self
-
-    def _encoded(self, waves: Iterable[np.ndarray]) -> Iterator[tuple[list[_Piece], Frames | None]]:
-        budget = _BATCH_SECONDS.get(self.device.type, _BATCH_SECONDS["other"]) * SAMPLE_RATE
-        pieces = (piece for index, wave in enumerate(waves) for piece in _cut(index, wave))
-        for batch in fill(pieces, lambda piece: len(piece.wave), budget):
+    def _encoded(self, found: Iterator[Piece]) -> Iterator[tuple[list[Piece], Frames | None]]:
+        for batch, audio in read_ahead(self._packed(found)):
             frames = None
-            if usable := [piece.wave for piece in batch if piece.refusal is None]:
-                audio = PackedBatch.of(usable, self.model.trim_silence)
+            if audio:
                 with torch.no_grad(), autocast(self.device, self.precision):
                     frames = self.model.encoder(PackedBatch(on_device(audio.samples, self.device), audio.lengths))
             yield batch, frames
 
-
-def _waveform(audio: Audio, sample_rate: int | None) -> np.ndarray:
-    if isinstance(audio, str | os.PathLike):
-        return read_audio(audio)
-    require(isinstance(audio, np.ndarray | Tensor), f"Audio is a path or a NumPy array, not {type(audio).__name__}.")
-    if sample_rate is None:
-        raise InputError("An array does not say its sample rate. Pass it, as in predict(array, sample_rate=16000).")
-    return convert_array(audio.numpy(force=True) if isinstance(audio, Tensor) else audio, sample_rate)
+    def _packed(self, found: Iterator[Piece]) -> Iterator[tuple[list[Piece], PackedBatch | None]]:
+        budget = _BATCH_SECONDS.get(self.device.type, _BATCH_SECONDS["other"]) * SAMPLE_RATE
+        # A piece with nothing to score counts too, or a long run of them would hold back the results before it.
+        for batch in fill(found, lambda piece: SAMPLE_RATE if piece.wave is None else len(piece.wave), budget):
+            waves = [piece.wave for piece in batch if piece.wave is not None]
+            yield batch, PackedBatch.of(waves, self.model.trim_silence) if waves else None
 
 
-def _short(wave: np.ndarray, audio: Audio) -> np.ndarray:
-    require(
-        len(wave) <= MAX_SECONDS * SAMPLE_RATE,
-        f"{audio if isinstance(audio, str | os.PathLike) else 'The array'} lasts {len(wave) / SAMPLE_RATE:.1f} s, "
-        f"and one prediction covers at most {MAX_SECONDS} s. Use predict_windows.",
-    )
-    return wave
+def _is_single(audio: object) -> bool:
+    return isinstance(audio, str | bytes | np.ndarray | Tensor | Segment) or not isinstance(audio, Iterable)
 
 
-def _cut(index: int, wave: np.ndarray) -> Iterator[_Piece]:
-    count = max(1, -(-len(wave) // (MAX_SECONDS * SAMPLE_RATE)))
-    for start, end in pairwise(len(wave) * i // count for i in range(count + 1)):
-        part = wave[start:end]
-        if len(part) < MIN_SAMPLES:
-            yield _Piece(index, start, part, Prediction(status="too_short"))
-        else:
-            yield _Piece(index, start, part, Prediction(status="no_speech") if np.ptp(part) < _SILENCE else None)
+def _several(audio: Any) -> Iterable[Audio | Segment]:
+    return [audio] if _is_single(audio) else audio

@@ -113,9 +113,12 @@ def test_what_cannot_be_scored_gets_a_status_and_no_emotion(recognizer):
 def test_a_long_recording_is_covered_by_windows(recognizer):
     wave = tone(240, 70, np.random.default_rng(0))
     windows = recognizer.predict_windows(wave, 16000)
-    assert [own.start for own in windows] + [70] == [0] + [own.end for own in windows] and len(windows) == 3
-    with pytest.raises(InputError, match="predict_windows"):
-        recognizer.predict(wave, 16000)
+    assert [own.start for own in windows] + [70] == [0] + [own.end for own in windows]
+    assert all(2.5 < own.end - own.start <= 8 and own.prediction.label == "sad" for own in windows)
+    for long in (wave, wave[: 30 * 16000 + 1], 0 * wave):
+        with pytest.raises(InputError, match="predict_windows"):
+            recognizer.predict(long, 16000)
+    assert len(recognizer.predict_windows(wave[: 30 * 16000], 16000)) == 1
 
 
 def test_adapting_on_the_targets_audio_gives_the_targets_statistics(trained, recognizer, target):
