@@ -1,23 +1,28 @@
 """Finding the audio in a folder."""
 
-import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from ssl_ser.errors import require, some
-
-log = logging.getLogger(__name__)
+from ssl_ser.corpora.problems import Problem, leave_out
+from ssl_ser.corpora.utterance import Utterance
+from ssl_ser.errors import require
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au", ".caf"}
-    | {".m4a", ".mp4", ".aac", ".webm", ".mkv", ".mov", ".avi", ".amr", ".wma"}
+    | {".m4a", ".mp4", ".aac", ".webm", ".mkv", ".mov", ".avi", ".amr", ".wma", ".3gp"}
 )
 
 
-def find_audio(folder: Path) -> list[Path]:
-    """Every audio file below `folder`, sorted, without hidden files and archive clutter."""
+def find_audio(folder: Path, also: str | None = None) -> list[Path]:
+    """Every audio file below `folder`, and those with the suffix `also`."""
+    return find_files(folder, AUDIO_SUFFIXES if also is None else AUDIO_SUFFIXES | {also.lower()})
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Sorted, and without hidden files and archive clutter."""
     found: list[Path] = []
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
@@ -27,7 +32,7 @@ def find_audio(folder: Path) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         files = (Path(parent, name) for name in names if not name.startswith("."))
-        found += (file for file in files if file.suffix.lower() in AUDIO_SUFFIXES)
+        found += (file for file in files if file.suffix.lower() in suffixes)
     return sorted(found)
 
 
@@ -42,20 +47,40 @@ def expand_folders(paths: Iterable[str]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def match_names(folder: Path, pattern: str, example: str) -> Iterator[tuple[Path, re.Match[str]]]:
-    """The audio files whose names follow a corpus's pattern. Of several copies of a name, the best format is kept."""
-    files = find_audio(folder)
+def best_formats(files: Iterable[Path]) -> list[Path]:
+    """Of files that differ only in their suffix, the lossless one."""
+    return sorted({file.with_suffix(""): file for file in sorted(files, key=_preference, reverse=True)}.values())
+
+
+def match_names(
+    folder: Path, pattern: str, example: str, also: str | None = None
+) -> Iterator[tuple[Path, re.Match[str]]]:
+    """The audio files whose paths end in a corpus's pattern. Of several copies of a name, the best format is kept."""
     matches: dict[str, tuple[Path, re.Match[str]]] = {}
     unmatched = []
-    for path in sorted(files, key=lambda file: (file.suffix.lower() not in (".wav", ".flac"), len(file.parts))):
-        if match := re.fullmatch(pattern, path.stem):
-            matches.setdefault(path.stem, (path, match))
-        else:
-            unmatched.append(path.name)
+    for path in sorted(find_audio(folder, also), key=_preference):
+        if match := re.search(f"(?<![^/]){pattern}$", path.with_suffix("").as_posix()):
+            matches.setdefault(match[0].replace("/", "_"), (path, match))
+        elif path.suffix:
+            unmatched.append(path)
     require(matches, f"{folder} has no audio named like {example}. Give the folder that the corpus was unpacked into.")
-    if unmatched:
-        log.warning(f"Left out {len(unmatched)} files in {folder} not named like {example}: {some(unmatched, 5)}")
+    message = f"it is not named like {example}. Rename it if it belongs to the corpus."
+    leave_out([Problem("unmatched", str(folder), None, str(path), message) for path in unmatched])
     return (matches[name] for name in sorted(matches))
+
+
+def with_audio(folder: Path, rated: Iterable[Utterance]) -> list[Utterance]:
+    """Find the audio of utterances whose `path` is a bare name, from a corpus's table of ratings."""
+    files = {file.stem: file for file in sorted(find_audio(folder), key=_preference, reverse=True)}
+    by_name = {utterance.path: utterance for utterance in rated}
+    require(files.keys() & by_name, f"{folder} has no audio of its {len(by_name)} rated clips. Unpack the audio there.")
+    message = "it has ratings but no audio. Unpack the corpus again."
+    leave_out([Problem("missing", str(folder), None, name, message) for name in by_name if name not in files])
+    return [replace(by_name[name], path=str(files[name])) for name in sorted(by_name) if name in files]
+
+
+def _preference(file: Path) -> tuple[bool, int, Path]:
+    return file.suffix.lower() not in (".wav", ".flac"), len(file.parts), file
 
 
 def _raise(error: OSError) -> None:

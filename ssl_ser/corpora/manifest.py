@@ -1,119 +1,157 @@
-"""A user's own corpus: a table with a row for each clip."""
+"""A user's own corpus: a table with a row for each clip, or a path pattern that stands for one."""
 
-import logging
 import os
-import unicodedata
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from ssl_ser.corpora.columns import (
+    ALIASES,
+    CHANNELS,
+    FALLBACKS,
+    SECONDS_IN,
+    SPLIT_NAMES,
+    name_columns,
+    parse_time,
+    split_of,
+    standard_column,
+    unit_of,
+)
+from ssl_ser.corpora.description import Description, is_description, read_description
 from ssl_ser.corpora.labels import commonest_spellings, fold
-from ssl_ser.corpora.table import Row, column_name, read_table
+from ssl_ser.corpora.locating import locate_files
+from ssl_ser.corpora.patterns import match_pattern
+from ssl_ser.corpora.problems import Problem, refuse
+from ssl_ser.corpora.raters import merge_rows
+from ssl_ser.corpora.table import Row, read_table
 from ssl_ser.corpora.utterance import Utterance, parse_number
 from ssl_ser.errors import InputError, require, some
 
-log = logging.getLogger(__name__)
+__all__ = ["SPLIT_NAMES", "read_described", "read_manifest", "standard_column"]
 
-_ALIASES = {
-    "path": ("path", "file", "wav", "audio", "file_name", "filename", "file_path", "filepath", "audio_path"),
-    "label": ("label", "emotion", "emo"),
-    "speaker": ("speaker", "speaker_id", "spk", "actor"),
-    "corpus": ("corpus",),
-    "split": ("split",),
-    "start": ("start", "start_time"),
-    "end": ("end", "end_time"),
-    "sex": ("sex", "gender"),
-}
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev", "devel", "development"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _VOTES = "votes_"
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
-
-
-def standard_column(text: str) -> str:
-    """The name that a manifest's column of this heading goes by."""
-    name = column_name(text)
-    return next((standard for standard, aliases in _ALIASES.items() if name in aliases), name)
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "-"}
+_NO_SPEAKER = {"", "unknown", "n/a", "#n/a", "?", "-"}
+_MISSING = (
+    "there is no such file. Correct or remove the row. Relative paths start from the manifest's folder, "
+    "or from `root:` in a description."
+)
 
 
 def read_manifest(path: Path) -> list[Utterance]:
-    rows = read_table(path, _ALIASES["path"])
-    require(rows, f"{path} has a header but no rows. Add a row for each clip.")
-    names = _standard_names(path, list(rows[0].cells))
-    rows = [Row(row.line, {names[column]: cell for column, cell in row.cells.items()}) for row in rows]
-    for column in rows[0].cells.keys() - {"path", "label"}:
+    """Read a table of clips, or the YAML description of one."""
+    return read_described(read_description(path) if is_description(path) else Description(manifest=str(path)))
+
+
+def read_described(description: Description) -> list[Utterance]:
+    origin = description.source
+    rows, units = _manifest_rows(description) if description.manifest else (match_pattern(description.pattern), {})
+    for column in rows[0].cells.keys() - {"path", "label", "start", "end"}:
         spellings = commonest_spellings(row.cells[column] for row in rows)
         for row in rows:
             row.cells[column] = spellings[row.cells[column]]
-
-    clips: dict[tuple[str, float | None, float | None], tuple[int, Utterance]] = {}
-    for row in rows:
+    absent = [column for column in description.scales if column not in rows[0].cells]
+    require(not absent, f"A scale is declared for {some(absent)}, but {origin} has no such column. Correct the name.")
+    # A `channel` of phone and studio, or a `raw` of yes and no, is a column like any other.
+    technical = {
+        "channel": all(fold(row.cells.get("channel", "")) in CHANNELS for row in rows),
+        "raw": all(re.fullmatch(r"([a-zA-Z]\w*:[\d:]+)?", row.cells.get("raw", "")) for row in rows),
+    }
+    utterances, problems = [], []
+    for line, cells in rows:
+        channel, raw = (cells.pop(name, "") if used else "" for name, used in technical.items())
         try:
-            utterance = _utterance(path, row.cells)
-            line, first = clips.setdefault((utterance.path, utterance.start, utterance.end), (row.line, utterance))
-            require(
-                first == utterance,
-                f"{utterance} is also on line {line}, with other values. Keep one row for each clip; "
-                "raters' votes go in columns named votes_<class>.",
-            )
+            utterance = _utterance(cells, units)
         except InputError as error:
-            raise InputError(f"{path}, line {row.line}: {error}") from None
-    if len(clips) < len(rows):
-        log.warning(f"{path}: left out {len(rows) - len(clips)} rows that repeat an earlier one.")
-    missing = [f"line {line}: {clip.path}" for line, clip in clips.values() if not os.path.isfile(clip.path)]
-    require(
-        not missing,
-        f"{path} names {len(missing)} files that do not exist ({some(missing, 5, '; ')}). "
-        "Correct or remove these rows; relative paths start from the manifest's folder.",
+            problems.append(Problem("bad row", origin, line or None, "" if line else cells["path"], str(error)))
+            continue
+        if not os.path.isfile(utterance.path):
+            problems.append(Problem("missing", origin, line or None, utterance.path, _MISSING))
+            continue
+        utterances.append(
+            replace(
+                utterance,
+                channel=CHANNELS[fold(channel or description.channel)],
+                raw=raw or description.raw or None,
+                scales=description.scales,
+                line=line or None,
+            )
+        )
+    refuse(problems)
+    vote = bool(description.raters) or len(description.columns.get("label", ())) > 1
+    return merge_rows(origin, utterances, vote)
+
+
+def _manifest_rows(description: Description) -> tuple[list[Row], dict[str, float]]:
+    """The rows under standard names and with absolute paths; and the seconds in each column's unit of time."""
+    path, given = Path(description.manifest), description.columns
+    rows = read_table(path, given.get("path") or (*ALIASES["path"], *FALLBACKS["path"]), description.sheet or None)
+    require(rows, f"{path} has a header but no rows. Add a row for each clip.")
+    other_raters = given.get("label", [])[1:]
+    chosen = {name: headings[0] for name, headings in given.items()} | {own: own for own in other_raters}
+    names = name_columns(str(path), rows, chosen)
+    require("path" in names.values(), f"{path} has no column left for the path. Name it under `columns:`.")
+    column = next(heading for heading, name in names.items() if name == "path")
+    written_paths = dict.fromkeys(row.cells[column] for row in rows if row.cells[column])
+    files = locate_files(Path(description.root or path.absolute().parent), written_paths)
+    derived = (
+        {row.cells["path"]: row.cells for row in match_pattern(description.pattern)} if description.pattern else {}
     )
-    return [utterance for _, utterance in clips.values()]
+    blank = dict.fromkeys(next(iter(derived.values()), ()), "")
+    named = []
+    for line, written in rows:
+        cells = {names[heading]: cell for heading, cell in written.items() if heading not in other_raters}
+        cells["path"] = files.get(cells["path"], "")
+        cells = blank | cells | {key: own for key, own in derived.get(cells["path"], {}).items() if not cells.get(key)}
+        named.append(Row(line, cells))
+        named += (Row(line, cells | {"label": written[heading]}) for heading in other_raters)
+    return named, {name: unit_of(heading) or SECONDS_IN[description.time_unit] for heading, name in names.items()}
 
 
-def _standard_names(path: Path, header: list[str]) -> dict[str, str]:
-    names = {column: column for column in header}
-    for name, aliases in _ALIASES.items():
-        found = [column for column in header if column in aliases]
-        require(len(found) < 2, f"{path}: columns {' and '.join(found)} could each be the {name}. Rename all but one.")
-        names.update(dict.fromkeys(found, name))
-    return names
-
-
-def _utterance(manifest: Path, cells: Mapping[str, str]) -> Utterance:
+def _utterance(cells: Mapping[str, str], units: Mapping[str, float]) -> Utterance:
     require(cells["path"], "the path is empty. Fill it in or remove the row.")
-    split = fold(cells.get("split", ""))
-    require(not split or split in SPLIT_NAMES, f"the split is {split!r}. Write train, validation or test.")
     further = {
         column: cell
         for column, cell in cells.items()
-        if (column == "sex" or column not in _ALIASES) and cell.lower() not in _NO_VALUE
+        if (column == "sex" or column not in ALIASES) and cell.lower() not in _NO_VALUE
     }
-    start, end = (_amount(column, cells[column]) if cells.get(column) else None for column in ("start", "end"))
-    require(end is None or end > (start or 0), f"the end, {end}, is not after the start. Give both in seconds.")
+    split, test_set = None, ""
+    if written := cells.get("split"):
+        understood = split_of(written)
+        if not understood:
+            raise InputError(f"the split is {written!r}. Write train, validation, test, or test1, test2 and so on.")
+        split, test_set = understood
+    start, end = _span(cells, units)
+    speaker = cells.get("speaker", "")
     return Utterance(
-        path=_locate(manifest.parent, cells["path"]),
+        path=cells["path"],
         corpus=cells.get("corpus", ""),
-        speaker=cells.get("speaker") or None,
+        speaker=None if speaker.lower() in _NO_SPEAKER else speaker,
         label=cells.get("label") or None,
-        votes={c.removeprefix(_VOTES): _amount(c, cell) for c, cell in further.items() if c.startswith(_VOTES)},
-        targets={column: cell for column, cell in further.items() if not column.startswith(_VOTES)},
-        split=SPLIT_NAMES.get(split),
+        votes={c.removeprefix(_VOTES): _count(c, cell) for c, cell in further.items() if c.startswith(_VOTES)},
+        targets={column: cell for column, cell in further.items() if not column.startswith(_VOTES)}
+        | ({"test_set": test_set} if test_set else {}),
+        split=split,
         start=start,
         end=end,
     )
 
 
-def _amount(column: str, text: str) -> float:
+def _span(cells: Mapping[str, str], units: Mapping[str, float]) -> tuple[float | None, float | None]:
+    def seconds(column: str) -> float | None:
+        text = cells.get(column, "")
+        return None if text.lower() in _NO_VALUE else parse_time(column, text, units.get(column, 1))
+
+    start, end = seconds("start"), seconds("end")
+    if start is not None and "end" not in cells and (duration := seconds("duration")) is not None:
+        end = round(start + duration, 9)
+    require(end is None or end > (start or 0), f"the end, {end} s, is not after the start. Correct the times.")
+    return start, end
+
+
+def _count(column: str, text: str) -> float:
     number = parse_number(text)
     if number is None or number < 0:
         raise InputError(f"{column} is {text!r}. Write a plain number, 0 or more.")
     return number
-
-
-def _locate(folder: Path, written: str) -> str:
-    """Windows writes backslashes, and macOS stores accents as separate characters."""
-    slashed = written.replace("\\", "/")
-    forms = (slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed), written)
-    paths = [os.path.normpath(os.path.join(folder, os.path.expanduser(form))) for form in dict.fromkeys(forms)]
-    return next((path for path in paths[1:] if not os.path.exists(paths[0]) and os.path.exists(path)), paths[0])

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from ssl_ser.corpora.catalog import rare_classes
@@ -12,6 +12,8 @@ from ssl_ser.data.people import Corpus
 from ssl_ser.errors import InputError, require, some
 
 log = logging.getLogger(__name__)
+
+_MOST_CLASSES = 50
 
 
 def choose_classes(
@@ -97,20 +99,28 @@ def shared_classes(class_sets: Sequence[set[str]]) -> list[str]:
     return shared
 
 
+def suspect_labels(clips: Sequence[Clip], classes: Collection[str]) -> dict[str, str]:
+    """Each class of one clip, or that is rare and spelt almost like a common one, with the name that may be meant."""
+    counts = Counter(clip.label for clip in clips if clip.label and clip.label in classes)
+    commonest, suspects = counts.most_common(_MOST_CLASSES), {}
+    for name, count in sorted(counts.items()):
+        common = {fold(other): other for other, often in commonest if often >= 10 * count}
+        meant = [common[match] for match in get_close_matches(fold(name), common, 1, cutoff=0.8)]
+        if meant or count == 1:
+            suspects[name] = "".join(meant)
+    return suspects
+
+
 def refuse_typing_errors(clips: Sequence[Clip], classes: Sequence[str]) -> None:
     """A misspelt label would count in the UAR as much as a real class."""
-    counts = Counter(clip.label for clip in clips)
-    for name in classes:
-        common = {fold(other): other for other in classes if counts[other] >= 10 * counts[name]}
-        meant = [common[match] for match in get_close_matches(fold(name), common, 1, cutoff=0.8)]
-        if meant or counts[name] == 1:
-            example = next(clip for clip in clips if clip.label == name)
-            raise InputError(
-                f"Only {counts[name]} of the clips ({example}) have the label '{name}'. "
-                + (f"Did you mean '{meant[0]}'? " if meant else "")
-                + f"Correct it, or name the classes to learn, as in --data.labels "
-                f"{','.join(other for other in classes if other != name)}"
-            )
+    for name, meant in suspect_labels(clips, set(classes)).items():
+        own = [clip for clip in clips if clip.label == name]
+        raise InputError(
+            f"Only {len(own)} of the clips ({own[0]}) have the label '{name}'. "
+            + (f"Did you mean '{meant}'? " if meant else "")
+            + f"Correct it, or name the classes to learn, as in --data.labels "
+            f"{some((other for other in classes if other != name), _MOST_CLASSES, ',')}"
+        )
 
 
 def refuse_unseen(clips: Iterable[Clip], classes: Sequence[str]) -> None:

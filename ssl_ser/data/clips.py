@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -12,7 +12,8 @@ import numpy as np
 
 from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES
 from ssl_ser.corpora.utterance import Utterance
-from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, read_audio
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, join_blocks
+from ssl_ser.data.spans import file_version, read_span
 from ssl_ser.data.store import TensorStore, digest
 from ssl_ser.errors import InputError, some
 from ssl_ser.progress import progress_bar
@@ -61,7 +62,7 @@ class Clip(Utterance):
         if (excess := self.samples - MAX_SECONDS * SAMPLE_RATE) > 0:
             start = (start or 0) + excess // 2 / SAMPLE_RATE
             end = start + MAX_SECONDS
-        return read_audio(self.path, start, end)
+        return join_blocks(read_span(self, start, end))
 
 
 def survey(clips: Sequence[Clip], store: TensorStore) -> list[Clip]:
@@ -70,7 +71,7 @@ def survey(clips: Sequence[Clip], store: TensorStore) -> list[Clip]:
     with ThreadPoolExecutor(os.cpu_count()) as pool, progress_bar("Reading audio", len(clips), "clip") as bar:
         for first in range(0, len(clips), _CHUNK):
             chunk = clips[first : first + _CHUNK]
-            key = digest("survey", 1, [(_file_version(clip.path), clip.start, clip.end) for clip in chunk])
+            key = digest("survey", 1, [_source(clip) for clip in chunk])
             if not (known := store.get(key)):
                 known = _measure_all(chunk, pool)
                 store.put(key, known)
@@ -80,22 +81,32 @@ def survey(clips: Sequence[Clip], store: TensorStore) -> list[Clip]:
     return surveyed
 
 
-def _file_version(path: str) -> tuple[object, ...]:
-    status = os.stat(path)
-    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+def measure(blocks: Iterable[np.ndarray]) -> tuple[bytes, int]:
+    """A clip's digest and its length in samples."""
+    content, samples = hashlib.sha256(), 0
+    for block in blocks:
+        content.update(block.data)
+        samples += len(block)
+    return content.digest()[:16], samples
+
+
+def _source(clip: Clip) -> tuple[object, ...]:
+    decoding = () if clip.channel is None and clip.raw is None else (clip.channel, clip.raw)
+    return file_version(clip.path), clip.start, clip.end, *decoding
 
 
 def _measure_all(clips: Sequence[Clip], pool: ThreadPoolExecutor) -> dict[str, np.ndarray]:
-    jobs = [pool.submit(_measure, clip) for clip in clips]
-    if failures := [error for job in jobs if isinstance(error := job.exception(), InputError)]:
+    jobs = [pool.submit(measure, read_span(clip, clip.start, clip.end)) for clip in clips]
+    failures = [
+        f"{error}{f' (line {clip.line})' if clip.line else ''}"
+        for clip, job in zip(clips, jobs, strict=True)
+        if isinstance(error := job.exception(), InputError)
+    ]
+    if failures:
         listing = some(failures, separator="\n  ")
         raise InputError(
-            f"Some audio cannot be read. Replace these files, or take them out of the corpus:\n  {listing}"
+            "Some audio cannot be read. Replace these files, or take them out of the corpus; `lightning check` lists "
+            f"them all:\n  {listing}"
         )
     contents, samples = zip(*(job.result() for job in jobs), strict=True)
-    return {"contents": np.stack(contents), "samples": np.array(samples)}
-
-
-def _measure(clip: Clip) -> tuple[np.ndarray, int]:
-    wave = read_audio(clip.path, clip.start, clip.end)
-    return np.frombuffer(hashlib.sha256(wave.data).digest()[:16], np.uint8), len(wave)
+    return {"contents": np.stack([np.frombuffer(own, np.uint8) for own in contents]), "samples": np.array(samples)}

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
+from ssl_ser.corpora.columns import standard_column
 from ssl_ser.corpora.labels import fold
-from ssl_ser.corpora.manifest import standard_column
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.people import connect, may_have_namesakes
 from ssl_ser.data.store import digest

@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ssl_ser.corpora.catalog import KNOWN
+from ssl_ser.corpora.columns import SPLIT_NAMES
 from ssl_ser.corpora.labels import fold
-from ssl_ser.corpora.manifest import SPLIT_NAMES
 from ssl_ser.data.clips import Clip
 
 Corpus = tuple[str, str]  # origin and name

@@ -62,12 +62,14 @@ def compile_results(outcome: Outcome) -> dict[str, Any]:
     scores = emotion_scores(rows, classes)
 
     def by_corpus(own: Sequence[Scored]) -> dict[str, Any]:
-        corpora = grouped(own, lambda row: row.clip.corpus)
+        corpora = grouped(own, _test_set)
         return {
             name: scores if len(part) == len(rows) else emotion_scores(part, classes) for name, part in corpora.items()
         }
 
     results = {"format_version": _FORMAT, "count": clip_count(rows), **scores, "corpora": by_corpus(rows)}
+    unscored = outcome.protocol["unscored_clips"] // len({row.seed for row in rows})
+    results["expected_count"] = results["count"] + unscored
     results["targets"] = target_scores(rows)
     if rows[0].source:
         results["matrix"] = {source: by_corpus(own) for source, own in grouped(rows, lambda row: row.source).items()}
@@ -82,9 +84,16 @@ def compile_results(outcome: Outcome) -> dict[str, Any]:
     return results | {"layer_weights": outcome.layer_weights, "protocol": outcome.protocol | protocol}
 
 
+def _test_set(row: Scored) -> str:
+    """Test1 and Test2 of one corpus differ in their mix of classes, so each has its own scores."""
+    name = row.clip.targets.get("test_set")
+    return f"{row.clip.corpus}/{name}" if name else row.clip.corpus
+
+
 def _table(rows: Sequence[Scored]) -> Iterator[list[object]]:
     first = rows[0].prediction
-    spans = ["start", "end"] if any(str(row.clip) != row.clip.path for row in rows) else []
+    spans = ["start", "end"] if any((row.clip.start, row.clip.end) != (None, None) for row in rows) else []
+    spans += ["channel"] if any(row.clip.channel is not None for row in rows) else []
     varying = [name for name in ("seed", "source") if len({getattr(row, name) for row in rows}) > 1]
     header = ["file", "corpus", "speaker", "fold", "label", "prediction", *(f"p_{n}" for n in first.probabilities)]
     yield [*header, *(name for column in first.targets for name in (column, f"{column}_prediction")), *spans, *varying]

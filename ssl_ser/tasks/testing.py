@@ -8,10 +8,12 @@ from typing import Any
 
 from ssl_ser.corpora.audio_files import expand_folders
 from ssl_ser.corpora.catalog import KNOWN
-from ssl_ser.data.classes import announce_dropped, keep_classes, named_classes, refuse_unseen
+from ssl_ser.data.classes import announce_dropped, keep_classes, named_classes, refuse_unseen, without_model_labels
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.datamodule import EmotionData
+from ssl_ser.data.label_map import LabelMap
 from ssl_ser.data.people import collections, identify, namesakes
+from ssl_ser.data.scales import on_one_scale
 from ssl_ser.data.splits import Splits, refuse_leaks
 from ssl_ser.encoders.weights import read_description
 from ssl_ser.errors import InputError, require, some
@@ -63,10 +65,14 @@ def load_for_testing(path: Path, data: EmotionData, domain: str | None) -> tuple
     task.model.standardiser.choose(domain)
     run = RunFolder(folder.absolute().parent)
     trained = run.splits()
+    if trained:  # a class that the run merged into another is merged in its tests too
+        inherited = LabelMap.parse(run.record()["settings"].get("data.label_map") or [])
+        data.renaming = replace(data.renaming, inherited=inherited.given)
     splits = data.splits = _test_split(data, task.model.labels, trained)
-    for head, clip in product(task.model.heads, splits.test):
-        if isinstance(head, ValueHead):
-            clip.number(head.column)  # a rating that is no number must show before the encoding, not after it
+    rated = [head.column for head in task.model.heads if isinstance(head, ValueHead)]
+    splits.test = on_one_scale(splits.test, rated, trained.train if trained else ())
+    for column, clip in product(rated, splits.test):
+        clip.number(column)  # a rating that is no number must show before the encoding, not after it
     if trained:
         refuse_seen(run, data)
         splits.train, splits.validation, splits.unlabelled = trained.train, trained.validation, trained.unlabelled
@@ -87,10 +93,17 @@ def scoring_protocol(task: ScoringTask) -> dict[str, Any]:
     return {
         "statistics": dict(zip((clip.corpus for clip in clips), task.domains(clips), strict=True)),
         "default_statistics": task.model.standardiser.default,
-        "unscored_clips": len(clips) - len(task.scored),
+        "unscored_clips": len(clips) - len(task.scored) + _skipped_test_clips(task.data.splits),
         "per_speaker": task.model.per_speaker,
         "precision": choose_precision(trainer.precision, trainer.strategy.root_device.type),
     }
+
+
+def _skipped_test_clips(splits: Splits) -> int:
+    """Clips that are too short are set aside before the split. These would have been tested on."""
+    people, heard = {clip.person for clip in splits.test} - {None}, {clip.origin for clip in splits.seen()}
+    corpora = {clip.origin for clip in splits.test} - heard
+    return sum(clip.split == "test" or clip.person in people or clip.origin in corpora for clip in splits.skipped)
 
 
 def refuse_seen(run: RunFolder, data: EmotionData) -> None:
@@ -121,7 +134,7 @@ def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -
         if not data.labels:  # a known corpus's further classes are no typing errors
             refuse_unseen([clip for clip in clips if clip.origin not in KNOWN], classes)
         announce_dropped(clips, kept)
-        clips = keep_classes(clips, kept)
+        clips = without_model_labels(keep_classes(clips, kept))
         require(
             any(clip.label for clip in clips),
             f"{some(data.specs['test'])} has no clip labelled {some(kept)}. Use `lightning predict` without labels.",

@@ -68,11 +68,11 @@ def test_votes_spans_splits_and_speaker_case(read):
         ("title\n\npath,label\nsub/a.wav,sad\nsub/gone.wav,sad\n", "line 5: .*gone.wav"),
         ("path,label\n,sad\n", "line 2: the path is empty"),
         ("path,label\nsub/a.wav,sad\nsub/a.wav,happy\n", "line 3: .* also on line 2"),
-        ("path,arousal\nsub/a.wav,1,5\n", "line 2 has 3 cells"),
+        ("path,arousal\nsub/a.wav,1,5\n", "line 2: it has 3 cells"),
         ('path,label\nsub/a.wav,"sad\nsub/b.wav,happy\n', "line 2 opens a quote"),
         ("path,split\nsub/a.wav,later\n", "line 2: the split is 'later'"),
         ("path,start,end\nsub/a.wav,2,1\n", "not after the start"),
-        ("path,start\nsub/a.wav,0:01\n", "start is '0:01'"),
+        ("path,start\nsub/a.wav,soon\n", "start is 'soon'"),
     ],
 )
 def test_what_is_ambiguous_is_named(read, text, message):
@@ -83,7 +83,7 @@ def test_what_is_ambiguous_is_named(read, text, message):
 @pytest.mark.parametrize("seed", range(30))
 def test_random_tables_read_back(read, tmp_path, seed):
     rng = random.Random(seed)
-    labels = ["".join(rng.choices("ab,;|\"'é怒 =0", k=5)).strip() or "x" for _ in range(6)]
+    labels = ["".join(rng.choices("ab,;|\"'é怒 0", k=5)).strip() or "x" for _ in range(6)]
     rows = [{"path": "sub/a.wav", "label": label, "start": i} for i, label in enumerate(labels)]
     stream = io.StringIO()
     quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])

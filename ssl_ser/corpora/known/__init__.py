@@ -1,0 +1,1 @@
+"""One file for each emotion corpus, in its makers' layout."""
