@@ -9,22 +9,26 @@ from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES
 from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.errors import require
 
-_NAME = re.compile(r"(?P<speaker>\d+)-\d+-\d+(?P<suffix>\.\w+)")
+_NAME = re.compile(r"(?P<clip>(?P<speaker>\d+)-\d+-\d+)(?P<suffix>\.\w+)")
 
 
 def read_librispeech(folder: Path) -> Iterator[Utterance]:
-    """The clips of a release or of one subset. A clip that was converted in place comes once."""
+    """The clips of a release or of one subset."""
     sexes = _sexes(folder)
+    for path, speaker in librispeech_clips(folder):
+        targets = {"language": "en", "sex": sexes[speaker]} if speaker in sexes else {"language": "en"}
+        yield Utterance(path=path, corpus="librispeech", speaker=speaker, targets=targets)
+
+
+def librispeech_clips(folder: Path) -> Iterator[tuple[str, str]]:
+    """Each clip's path and speaker. A clip that was converted in place comes once."""
     found = False
     for parent, names in walk(folder):
         previous = ""
-        for name in names:
-            match = _NAME.fullmatch(name)
-            if not match or match["suffix"].lower() not in AUDIO_SUFFIXES or name[: match.start("suffix")] == previous:
-                continue
-            found, previous, speaker = True, name[: match.start("suffix")], match["speaker"]
-            targets = {"language": "en", "sex": sexes[speaker]} if speaker in sexes else {"language": "en"}
-            yield Utterance(path=f"{parent}{os.sep}{name}", corpus="librispeech", speaker=speaker, targets=targets)
+        for match in filter(None, map(_NAME.fullmatch, names)):
+            if match["suffix"].lower() in AUDIO_SUFFIXES and match["clip"] != previous:
+                found, previous = True, match["clip"]
+                yield f"{parent}{os.sep}{match[0]}", match["speaker"]
     require(found, f"{folder} has no audio named like 19-198-0001.flac. Give the LibriSpeech folder, or one subset.")
 
 

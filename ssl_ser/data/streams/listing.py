@@ -21,7 +21,7 @@ class _Index(NamedTuple):
 
 
 class Listing:
-    """The names are gathered on first use and kept compressed, at some ten bytes an item."""
+    """The names are gathered on first use and kept compressed, at a few bytes each where they are alike."""
 
     window = 512
     searched_windows = 64

@@ -1,15 +1,16 @@
 """Cutting a source's items into pieces by their headers alone, and decoding a piece."""
 
-import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ssl_ser.corpora.utterance import Utterance
-from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, audio_info, read_audio, read_blocks
-from ssl_ser.data.clips import Clip
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, audio_info, join_blocks, read_blocks
+from ssl_ser.data.clips import Clip, measure
+from ssl_ser.data.spans import read_span
 from ssl_ser.errors import InputError
 
 SHORTEST = SAMPLE_RATE // 2
@@ -26,14 +27,29 @@ class Item(NamedTuple):
     speaker: str | None = None
     start: float | None = None
     end: float | None = None
+    channel: int | None = None
+    raw: str | None = None
     encoded: bytes | None = None
 
-    @property
-    def audio(self) -> str | bytes:
-        return self.path if self.encoded is None else self.encoded
+    def utterance(self, start: float | None, end: float | None) -> Utterance:
+        return Utterance(
+            path=self.path,
+            corpus=self.corpus,
+            origin=self.origin,
+            speaker=self.speaker,
+            start=start,
+            end=end,
+            channel=self.channel,
+            raw=self.raw,
+        )
+
+    def blocks(self, start: float | None, end: float | None) -> Iterator[np.ndarray]:
+        if self.encoded is None:
+            return read_span(self.utterance(start, end), start, end)
+        return read_blocks(self.encoded, start, end)
 
     def __str__(self) -> str:
-        return str(Utterance(path=self.path, corpus=self.corpus, start=self.start, end=self.end))
+        return str(self.utterance(self.start, self.end))
 
 
 class Piece(NamedTuple):
@@ -68,7 +84,7 @@ class Cutter:
     def cut(self, item: Item) -> list[Piece | Skip]:
         """As few pieces as the crop allows, of equal length, so that no short tail is lost."""
         try:
-            rate, _, seconds, _ = audio_info(item.audio)
+            rate, _, seconds, _ = audio_info(item.path if item.encoded is None else item.encoded, item.raw)
         except InputError as error:
             return [_corrupt(item, error)]
         if (item.start or 0) > seconds:
@@ -93,28 +109,18 @@ class Cutter:
         try:
             if self._is_part_of_excluded(piece):
                 return Skip("excluded", str(item), _EXCLUDED, counts=start == item.start)
-            wave = read_audio(item.audio, start, end)
+            wave = join_blocks(item.blocks(start, end))
         except InputError as error:
             return _corrupt(item, error)
         content = _content([wave])
         if content in self.exclude:
-            return Skip("excluded", str(item._replace(start=start, end=end)), _EXCLUDED)
+            return Skip("excluded", str(item.utterance(start, end)), _EXCLUDED)
         if len(wave) < max(MIN_SAMPLES, piece.samples // 2):
             return Skip("corrupt", str(item), "it holds less audio than its header says")
         if len(wave) > self.crop:  # a container may understate its length a little
             wave, end = wave[: self.crop], (start or 0) + self.crop / SAMPLE_RATE
             content = _content([wave])
-        clip = Clip(
-            path=item.path,
-            corpus=item.corpus,
-            origin=item.origin,
-            speaker=item.speaker,
-            start=start,
-            end=end,
-            content=content,
-            samples=len(wave),
-        )
-        return Decoded(clip, wave)
+        return Decoded(replace(Clip.unread(item.utterance(start, end)), content=content, samples=len(wave)), wave)
 
     def any_usable(self, entries: Iterable[Piece | Skip]) -> bool:
         return any(isinstance(entry, Piece) and isinstance(self.decode(entry), Decoded) for entry in entries)
@@ -129,7 +135,7 @@ class Cutter:
             if len(self._verdicts) > _REMEMBERED:
                 self._verdicts.clear()
             try:
-                verdict = _content(read_blocks(item.audio, item.start, item.end)) in self.exclude
+                verdict = _content(item.blocks(item.start, item.end)) in self.exclude
             except InputError:  # the excluded clips all decode; this one's sound pieces are still of use
                 verdict = False
             self._verdicts[str(item)] = verdict
@@ -137,10 +143,7 @@ class Cutter:
 
 
 def _content(blocks: Iterable[np.ndarray]) -> str:
-    digest = hashlib.sha256()
-    for block in blocks:
-        digest.update(block.data)
-    return digest.hexdigest()[:32]
+    return measure(blocks)[0].hex()
 
 
 def _corrupt(item: Item, error: InputError) -> Skip:

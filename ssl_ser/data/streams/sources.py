@@ -11,7 +11,7 @@ import numpy as np
 from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES
 from ssl_ser.corpora.catalog import read_corpora
 from ssl_ser.corpora.hub import is_dataset
-from ssl_ser.corpora.librispeech import read_librispeech, walk
+from ssl_ser.corpora.librispeech import librispeech_clips, walk
 from ssl_ser.corpora.tedlium import read_tedlium
 from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.data.streams.listing import Listing
@@ -20,7 +20,7 @@ from ssl_ser.data.streams.shards import Shards
 from ssl_ser.errors import require
 
 THREADS = 4
-_LAZY_READERS = {"librispeech": read_librispeech, "tedlium": read_tedlium}
+_LARGE_CORPORA = ("librispeech", "tedlium")
 
 
 class Source(Protocol):
@@ -44,23 +44,33 @@ class Source(Protocol):
 
 
 def always_streamed(spec: str) -> bool:
-    return spec.partition(":")[0] in _LAZY_READERS or is_dataset(spec)
+    return spec.partition(":")[0] in _LARGE_CORPORA or is_dataset(spec)
 
 
 def open_source(spec: str) -> Source:
     name, _, folder = spec.partition(":")
-    if name in _LAZY_READERS:
+    if name in _LARGE_CORPORA:
         require(os.path.isdir(folder), f"Corpus {spec} was not found. Write {name}:/its/folder.")
-        return Listing(spec, _items(_LAZY_READERS[name](Path(folder)), name))
+        return Listing(
+            spec, _items(read_tedlium(Path(folder))) if name == "tedlium" else _librispeech_items(Path(folder))
+        )
     if is_dataset(spec):
         return Shards(spec)
     if os.path.isdir(spec):
         return Listing(spec, _folder_items(spec))
-    return Listing(spec, _items(read_corpora([spec])[0], spec))
+    return Listing(spec, _items(read_corpora([spec])[0]))
 
 
-def _items(utterances: Iterable[Utterance], origin: str) -> Iterator[Item]:
-    return (Item(own.path, own.corpus, own.origin or origin, own.speaker, own.start, own.end) for own in utterances)
+def _items(utterances: Iterable[Utterance]) -> Iterator[Item]:
+    for own in utterances:
+        yield Item(
+            own.path, own.corpus, own.origin or own.corpus, own.speaker, own.start, own.end, own.channel, own.raw
+        )
+
+
+def _librispeech_items(folder: Path) -> Iterator[Item]:
+    """Building an Utterance for each clip would double the time to the first batch."""
+    return (Item(path, "librispeech", "librispeech", speaker) for path, speaker in librispeech_clips(folder))
 
 
 def _folder_items(folder: str) -> Iterator[Item]:

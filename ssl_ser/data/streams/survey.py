@@ -136,15 +136,13 @@ class Survey:
             if decoded.kind == "corrupt":
                 log.warning(f"Skipping {decoded}.")
             return None
-        clip = decoded.clip
-        path, start, end = clip.path, clip.start, clip.end
-        if piece.item.encoded is not None:
-            copy = cache_folder() / "streams" / f"{clip.content}.wav"
-            if not copy.is_file():
-                with atomically(copy) as scratch:
-                    soundfile.write(scratch, decoded.wave, SAMPLE_RATE, "FLOAT", format="WAV")
-            path, start, end = str(copy), None, None
-        return Utterance(path=path, corpus=clip.corpus, origin=clip.origin, speaker=clip.speaker, start=start, end=end)
+        if piece.item.encoded is None:
+            return piece.item.utterance(decoded.clip.start, decoded.clip.end)
+        copy = cache_folder() / "streams" / f"{decoded.clip.content}.wav"
+        if not copy.is_file():
+            with atomically(copy) as scratch:
+                soundfile.write(scratch, decoded.wave, SAMPLE_RATE, "FLOAT", format="WAV")
+        return piece.item._replace(path=str(copy)).utterance(None, None)
 
 
 def _refuse_damage(source: Source, items: Sequence[Item], damage: Sequence[Skip]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 
 from ssl_ser.data.audio import read_audio
 from ssl_ser.data.streams import always_streamed, shards
@@ -64,7 +65,7 @@ def test_pieces_cover_an_item_and_keep_to_the_crop(seed):
     rng = random.Random(seed)
     crop, rate = rng.randint(2 * SHORTEST + 4, 30000), rng.choice([8000, 16000, 22050, 44100])
     start, end = rng.choice([(None, None), (0.25, 1.9)])
-    item = Item("row", "c", "o", None, start, end, noise(seed, rng.uniform(2, 5), rate))
+    item = Item("row", "c", "o", None, start, end, encoded=noise(seed, rng.uniform(2, 5), rate))
     cutter = Cutter(crop, (), None)
     pieces = cutter.cut(item)
     assert [piece.start for piece in pieces] + [end] == [start] + [piece.end for piece in pieces]
@@ -84,6 +85,16 @@ def test_a_manifest_streams_its_spans_without_their_labels(tmp_path):
     clips = flat(take(stream_of(write_rows(tmp_path / "calls.csv", spans)), 3))
     assert {(clip.corpus, clip.label, clip.samples) for clip in clips} == {("calls", None, 12000)}
     assert len({clip.speaker for clip in clips}) == 9 and all(clip.speaker == f"p{clip.start:g}" for clip in clips)
+
+
+def test_a_manifest_s_channel_and_encoding_are_honoured(tmp_path):
+    sides = np.random.default_rng(0).uniform(-0.5, 0.5, (40000, 2))
+    soundfile.write(tmp_path / "call.ulaw", sides, 8000, "ULAW", format="RAW")
+    stream = stream_of(write_rows(tmp_path / "calls.csv", [{"path": "call.ulaw", "channel": 1, "raw": "ulaw:8000:2"}]))
+    batch = next(iter(stream))
+    for clip, wave in zip(batch.clips, batch.audio.waveforms(), strict=True):
+        assert np.array_equal(wave, read_audio(clip.path, clip.start, clip.end, 1, "ulaw:8000:2"))
+    assert [(own.channel, own.raw) for own in stream.sample(1, held_out=True)] == [(1, "ulaw:8000:2")]
 
 
 def test_plain_bytes_stream_and_the_gaps_between_talks_do_not(tmp_path):
