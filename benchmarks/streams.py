@@ -113,7 +113,7 @@ def main():
     parser.add_argument("--kinds", default="librispeech,folder,parquet,tar")
     parser.add_argument("--hours", default="100,1000")
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--batches", type=int, default=500)
+    parser.add_argument("--batches", type=int, default=200)
     parser.add_argument("--measure", metavar="SPEC", help="measure this source alone, in this process")
     options = parser.parse_args()
     if options.measure:

@@ -86,7 +86,8 @@ class _Cursor:
             following = self._following(self.position)
             require(
                 following.window or self.position.fruitful or not self.position.borrowing,
-                f"{spec} no longer has any audio that can be read. Restore it, and repeat the command.",
+                f"{spec} has no audio left to train on: all is unreadable, or also in the validation or test data. "
+                "Restore it, or leave it out.",
             )
             self.position, self._entries = following, None
 

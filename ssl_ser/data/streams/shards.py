@@ -6,9 +6,11 @@ So the shards' sizes are all that must be known in advance, and it does not matt
 import json
 import os
 import tarfile
+import threading
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import accumulate, groupby
 from typing import Any, BinaryIO, NamedTuple
 
@@ -23,6 +25,7 @@ from ssl_ser.errors import require, some
 
 BLOCK_BYTES = 2**23
 _WHOLE_GROUP_BLOCKS = 4  # a larger row group is read in slices, to bound memory
+_large_pages = threading.Lock()  # a page of a huge row group may hold a thousand clips, so threads take turns
 
 
 class _Row(NamedTuple):
@@ -123,13 +126,14 @@ def _parquet_rows(file: BinaryIO, size: int, span: range) -> Iterator[_Row | _Da
         row = first_rows[number]
         first, last = (row + group.num_rows * edge // slices for edge in (inside[0], inside[-1] + 1))
         try:
-            for batch in table.iter_batches(8, [number], columns, use_threads=False):
-                wanted = batch[max(0, first - row) : last - row].to_pylist()
-                for own, cells in enumerate(wanted, max(row, first)):
-                    cell = cells.pop(audio)
-                    yield _Row(str(own), (cell["bytes"] if isinstance(cell, dict) else cell) or b"", cells)
-                if (row := row + len(batch)) >= last:
-                    break
+            with _large_pages if slices > 4 else nullcontext():
+                for batch in table.iter_batches(8, [number], columns, use_threads=False):
+                    wanted = batch[max(0, first - row) : last - row].to_pylist()
+                    for own, cells in enumerate(wanted, max(row, first)):
+                        cell = cells.pop(audio)
+                        yield _Row(str(own), (cell["bytes"] if isinstance(cell, dict) else cell) or b"", cells)
+                    if (row := row + len(batch)) >= last:
+                        break
         except (pa.ArrowException, OSError) as error:
             lost = (last - max(row, first)) * group.total_byte_size // group.num_rows
             yield _Damage(f"{max(row, first)}-{last - 1}", f"these rows are damaged ({str(error).strip()})", lost)

@@ -41,7 +41,7 @@ class SpeechStream:
     Args:
         specs: The sources, as `locate_corpus` gives them.
         weights: Each source's share of the audio. By default, its share of all the audio there is.
-        budget: Samples in a batch.
+        budget: Samples in a batch. A longer piece stands alone.
         crop: Samples in the longest piece.
         seed: Seed of the order. The held-out audio does not depend on it.
         rank: This process, among those that share the stream.
@@ -51,6 +51,10 @@ class SpeechStream:
         exclude: The `Clip.content` of audio that must not be trained on.
         longest_excluded: Samples in the longest of that audio. It spares longer recordings being decoded whole.
     """
+
+    _last: _Step  # consumed
+    _ahead: deque[_Step]  # handed out, and not yet consumed
+    _loader: Iterator[Loaded | InputError] | None
 
     def __init__(
         self,
@@ -75,7 +79,7 @@ class SpeechStream:
         )
         require(SHORTEST <= crop < math.inf, "--data.crop_seconds must be at least 0.5.")
         self._sources = [open_source(spec) for spec in specs]
-        self._cutter = Cutter(int(min(crop, max(budget, SHORTEST))), exclude, longest_excluded)
+        self._cutter = Cutter(int(crop), exclude, longest_excluded)
         self._weights, self._budget, self._seed = weights, budget, seed
         self._rank, self._world_size, self._workers, self._pinned = rank, world_size, workers, pinned
         self._announcer = Announcer()
@@ -190,9 +194,7 @@ class SpeechStream:
         return settings
 
     def _go_to(self, step: _Step) -> None:
-        self._last: _Step = step
-        self._ahead: deque[_Step] = deque()  # handed out, and not yet consumed
-        self._loader: Iterator[Loaded | InputError] | None = None
+        self._last, self._ahead, self._loader = step, deque(), None
 
     def _load_next(self) -> Batch:
         before = self._ahead[-1] if self._ahead else self._last

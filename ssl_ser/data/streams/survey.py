@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Literal, TypeVar
 
@@ -49,7 +49,7 @@ class HoldOut:
 
 class Survey:
     def __init__(self, source: Source, cutter: Cutter) -> None:
-        self.source, self._cutter = source, cutter
+        self.source, self._cutter, self._unfiltered = source, cutter, Cutter(cutter.crop, (), None)
         self._windows = Windows(range(len(source)), source.window, [0])
         self._first, blocks, entries = self._first_usable_window()
         pieces = [entry for entry in entries if isinstance(entry, Piece)]
@@ -85,9 +85,9 @@ class Survey:
         failures: list[Skip] = []
         for number in range(len(self._windows)):
             entries = read_window(self.source, self._windows[number], self._cutter)
-            if self._cutter.any_usable(entries):
+            if self._unfiltered.any_usable(entries):
                 return number, sum(len(self._windows[own]) for own in range(number + 1)), entries
-            results = (self._cutter.decode(entry) if isinstance(entry, Piece) else entry for entry in entries)
+            results = (self._unfiltered.decode(entry) if isinstance(entry, Piece) else entry for entry in entries)
             failures += (result for result in islice(results, _ENOUGH_FAILURES) if isinstance(result, Skip))
             if len(failures) >= _ENOUGH_FAILURES:
                 break
@@ -97,23 +97,18 @@ class Survey:
         )
 
     def _choose_hold_out(self, pieces: Sequence[Piece], whole: bool) -> HoldOut:
-        """Whole speakers if some are a small share of the audio, else whole recordings, else single pieces."""
-        total = sum(piece.samples for piece in pieces)
+        """Whole speakers if some are a small share of the audio, else whole recordings, else single pieces.
+
+        Excluding audio can only add to the choice, so a stream never trains on what one without exclusions holds out.
+        """
         levels: list[Level] = ["speaker", "recording", "piece"]
         for level in levels[0 if any(piece.item.speaker for piece in pieces) else 1 :]:
-            groups, rule = defaultdict(list), HoldOut(level)
-            for piece in pieces:
-                groups[rule.key(piece.item, piece.start)].append(piece)
-            keys, held = list[str](), 0.0
-            for key in _shuffled(list(groups)):
-                share = sum(piece.samples for piece in groups[key]) / total
-                small = level == "piece" or share <= _LARGEST_GROUP
-                if (held + share <= _HELD_SHARE if keys else small) and self._cutter.any_usable(groups[key]):
-                    keys.append(key)
-                    held += share
-            chosen = HoldOut(level, frozenset(keys), 0 if whole or level == "speaker" else _FURTHER_SHARE)
-            if keys and self._cutter.any_usable(own for own in pieces if not chosen.covers(own.item, own.start)):
+            rule = HoldOut(level, further_share=0 if whole or level == "speaker" else _FURTHER_SHARE)
+            if not (chosen := _with_more(rule, pieces, self._unfiltered)):
+                continue
+            if self._cutter.any_usable(piece for piece in pieces if chosen.covers(piece.item, piece.start)):
                 return chosen
+            return _with_more(chosen, pieces, self._cutter) or chosen
         return HoldOut("piece")
 
     def _candidates(self, held_out: bool) -> Iterator[Piece]:
@@ -143,6 +138,22 @@ class Survey:
             with atomically(copy) as scratch:
                 soundfile.write(scratch, decoded.wave, SAMPLE_RATE, "FLOAT", format="WAV")
         return piece.item._replace(path=str(copy)).utterance(None, None)
+
+
+def _with_more(rule: HoldOut, pieces: Sequence[Piece], cutter: Cutter) -> HoldOut | None:
+    """Hold out a small share of usable audio besides; None if there is none, or if nothing would be left."""
+    groups, total = defaultdict(list), sum(piece.samples for piece in pieces)
+    for piece in pieces:
+        groups[rule.key(piece.item, piece.start)].append(piece)
+    keys, held = set[str](), 0.0
+    for key in _shuffled(list(groups)):
+        share = sum(piece.samples for piece in groups[key]) / total
+        fits = held + share <= _HELD_SHARE if keys else rule.level == "piece" or share <= _LARGEST_GROUP
+        if fits and cutter.any_usable(groups[key]):
+            keys.add(key)
+            held += share
+    rule = replace(rule, keys=rule.keys | keys)
+    return rule if keys and cutter.any_usable(own for own in pieces if not rule.covers(own.item, own.start)) else None
 
 
 def _refuse_damage(source: Source, items: Sequence[Item], damage: Sequence[Skip]) -> None:

@@ -46,7 +46,7 @@ def test_a_source_that_vanishes_stops_the_stream(workers, tmp_path):
     stream = stream_of(write_folder(tmp_path / "gone", rows(3)), workers=workers)
     stream.batches_a_pass(1)
     shutil.rmtree(tmp_path / "gone")
-    with pytest.raises(InputError, match=r"^\S+gone no longer has any audio"):
+    with pytest.raises(InputError, match=r"^\S+gone has no audio left"):
         take(stream, 1)
 
 
@@ -100,6 +100,24 @@ def test_excluded_audio_does_not_count_towards_a_source_s_share(tmp_path):
     clips = flat(take(stream_of(own, other, weights=[1, 1], exclude=exclude), 40))
     share = sum(clip.samples for clip in clips if clip.corpus == "own") / sum(clip.samples for clip in clips)
     assert share == pytest.approx(0.5, abs=0.04)
+
+
+def test_neither_exclusions_nor_the_budget_release_held_out_audio(tmp_path):
+    spec = write_folder(tmp_path, rows(10))
+    (held,) = stream_of(spec, budget=float("inf")).sample(5, held_out=True)
+    assert stream_of(spec, budget=100).sample(5, held_out=True) == [held]
+    contents = {clip.content for clip in survey([Clip.unread(held)], TensorStore(tmp_path, 0))}
+    stream = stream_of(spec, exclude=contents)
+    (other,) = stream.sample(5, held_out=True)
+    clips = flat(take(stream, 6))
+    assert len({held.path, other.path, *(clip.path for clip in clips)}) == len({clip.path for clip in clips}) + 2 == 10
+    with pytest.raises(InputError, match="has no audio left"):
+        take(
+            stream_of(
+                spec, exclude={c.content for c in [*clips, *survey([Clip.unread(other)], TensorStore(tmp_path, 0))]}
+            ),
+            1,
+        )
 
 
 @pytest.fixture
