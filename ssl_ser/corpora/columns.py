@@ -40,6 +40,7 @@ SECONDS_IN = {
 CHANNELS = {"left": 0, "l": 0, "right": 1, "r": 1, "mix": None, "": None} | {str(i): i for i in range(32)}
 _UNIT = "|".join(SECONDS_IN)
 _WITH_UNIT = re.compile(rf"(\w+?)(?:_in)?[_(\[]+({_UNIT})[)\]]?")
+_THOUSANDS = re.compile(r"(?P<whole>\d{1,3}([,. '])\d{3}(?:\2\d{3})*)(?P<fraction>(?!\2)[.,]\d+)")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
 
@@ -107,6 +108,8 @@ def parse_time(column: str, text: str, unit: float) -> float:
         return round(((days * 24 + hours) * 60 + minutes) * 60 + seconds, 9)
     if suffixed := re.fullmatch(rf"(.*\d) ?({_UNIT})", text):
         text, unit = suffixed[1], SECONDS_IN[suffixed[2]]
+    if grouped := _THOUSANDS.fullmatch(text):
+        text = re.sub(r"\D", "", grouped["whole"]) + grouped["fraction"]
     require(
         unit >= 1 or not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text),
         f"{column} is {text!r} milliseconds, which may or may not be thousands. Write it without a separator.",

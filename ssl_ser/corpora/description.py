@@ -1,7 +1,7 @@
 """A short YAML file that says what a manifest or a folder cannot say for itself."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -16,7 +16,7 @@ from ssl_ser.corpora.utterance import parse_number
 from ssl_ser.errors import InputError, require, some
 
 _MAX_BYTES = 2**20
-_CHOICES = {"time_unit": SECONDS_IN, "channel": CHANNELS, "raters": ("vote",)}
+_CHOICES: dict[str, Collection[str]] = {"time_unit": SECONDS_IN, "channel": CHANNELS, "raters": ("vote",)}
 _MAPPINGS = {"columns": "{path: Recording}", "labels": "{S: sad}", "scales": "{arousal: [1, 5]}"}
 
 
@@ -47,7 +47,7 @@ def read_description(path: Path) -> Description:
     require(path.stat().st_size <= _MAX_BYTES, f"{path} is too large for a description. List clips in a manifest.")
     try:
         # Every value stays text, so `01` and `no` need no quotes.
-        content = yaml.load(read_text(path), yaml.BaseLoader)
+        content = yaml.load(read_text(path).expandtabs(2).replace("\xa0", " "), yaml.BaseLoader)
         require(isinstance(content, dict), "it holds no settings. Start with `manifest: labels.csv`.")
         settings = {column_name(key): _checked(column_name(key), value) for key, value in content.items() if value}
         require(settings.keys() & {"manifest", "pattern"}, "it names no clips. Add `manifest:` or `pattern:`.")

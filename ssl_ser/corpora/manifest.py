@@ -33,6 +33,7 @@ __all__ = ["SPLIT_NAMES", "read_described", "read_manifest", "standard_column"]
 _VOTES = "votes_"
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "-"}
 _NO_SPEAKER = {"", "unknown", "n/a", "#n/a", "?", "-"}
+_TOTALS = {"total", "totals", "grand total", "sum"}
 _MISSING = (
     "there is no such file. Correct or remove the row. Relative paths start from the manifest's folder, "
     "or from `root:` in a description."
@@ -93,6 +94,11 @@ def _manifest_rows(description: Description) -> tuple[list[Row], dict[str, float
     names = name_columns(str(path), rows, chosen)
     require("path" in names.values(), f"{path} has no column left for the path. Name it under `columns:`.")
     column = next(heading for heading, name in names.items() if name == "path")
+    units = {name: unit_of(heading) or SECONDS_IN[description.time_unit] for heading, name in names.items()}
+    if len(rows) > 1 and not rows[0].cells[column] and (stated := _units_row(rows[0], names)):
+        rows, units = rows[1:], units | stated
+    if len(rows) > 1 and fold(rows[-1].cells[column]).rstrip(":") in _TOTALS:
+        rows = rows[:-1]
     written_paths = dict.fromkeys(row.cells[column] for row in rows if row.cells[column])
     files = locate_files(Path(description.root or path.absolute().parent), written_paths)
     derived = (
@@ -106,7 +112,13 @@ def _manifest_rows(description: Description) -> tuple[list[Row], dict[str, float
         cells = blank | cells | {key: own for key, own in derived.get(cells["path"], {}).items() if not cells.get(key)}
         named.append(Row(line, cells))
         named += (Row(line, cells | {"label": written[heading]}) for heading in other_raters)
-    return named, {name: unit_of(heading) or SECONDS_IN[description.time_unit] for heading, name in names.items()}
+    return named, units
+
+
+def _units_row(row: Row, names: Mapping[str, str]) -> dict[str, float]:
+    """Some sheets give the units in a row of their own, under the header."""
+    written = {names[heading]: fold(cell).strip("()[]") for heading, cell in row.cells.items()}
+    return {name: SECONDS_IN[unit] for name, unit in written.items() if unit in SECONDS_IN}
 
 
 def _utterance(cells: Mapping[str, str], units: Mapping[str, float]) -> Utterance:
@@ -146,6 +158,10 @@ def _span(cells: Mapping[str, str], units: Mapping[str, float]) -> tuple[float |
     start, end = seconds("start"), seconds("end")
     if start is not None and "end" not in cells and (duration := seconds("duration")) is not None:
         end = round(start + duration, 9)
+    require(
+        start is not None or end is None or "start" not in cells,
+        "it has an end but no start. Fill the start in; the beginning of the file is 0.",
+    )
     require(end is None or end > (start or 0), f"the end, {end} s, is not after the start. Correct the times.")
     return start, end
 

@@ -69,7 +69,8 @@ def workbook_sheets(path: Path) -> dict[str, list[list[str]]]:
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             for name in [own.name for own in book.sheets_metadata if own.visible == SheetVisibleEnum.Visible]:
                 sheet = book.get_sheet_by_name(name)
-                grid = sheets[name] = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                grid = sheets[name] = [list(map(_text, row)) for row in cells]
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
                     for row in grid[top + 1 : bottom + 1]:
                         row[left : left + 1] = grid[top][left : left + 1]
@@ -99,4 +100,4 @@ def _text(value: object) -> str:
         return "" if math.isnan(value) else str(int(value)) if value.is_integer() else repr(value)
     if isinstance(value, list):
         return ";".join(map(_text, value))
-    return "" if value is None else str(value)
+    return "" if value is None else str(getattr(value, "value", value))  # a workbook's error has its text there

@@ -23,6 +23,7 @@ _SEPARATORS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _INVISIBLE = dict.fromkeys((0x200B, 0x2060, 0xFEFF))
 _QUOTED_DIGITS = re.compile(r'="\d+"')  # how exports keep Excel from dropping leading zeros
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # around text that was pasted from Markdown
 _GUARDED = re.compile(r"'(?=\s*[=+\-@])")  # how this package, and spreadsheets, keep text from running as a formula
 
 Line = tuple[int, Sequence[str]]
@@ -41,7 +42,7 @@ def column_name(text: str) -> str:
 def read_text(path: Path) -> str:
     # A byte-order mark decides, then the first of these that fits. Guessing by statistics misreads short UTF-8 files.
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _FENCE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def read_table(path: Path, key_columns: Collection[str], sheet: str | None = None) -> list[Row]:

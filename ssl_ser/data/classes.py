@@ -54,7 +54,7 @@ def _means_all(wanted: Sequence[str], available: Iterable[str]) -> bool:
 
 def _refuse_shared_codes(offered: Mapping[tuple[bool, str], set[str]], classes: Sequence[str]) -> None:
     """S is sad in one corpus and surprised in another."""
-    for code in filter(is_code, classes):
+    for code in classes if all(map(is_code, classes)) else ():
         holders = sorted({name for (_, name), own in offered.items() if code in own})
         require(
             len(holders) < 2,

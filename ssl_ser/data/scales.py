@@ -16,11 +16,11 @@ def on_one_scale(clips: Sequence[Clip], columns: Collection[str], trained: Seque
     """Convert each column to the first scale that is declared for it. No scale is ever fitted to the ratings."""
     converted = list(clips)
     for column in columns:
-        declared = [(clip.corpus, *clip.scales[column]) for clip in (*trained, *clips) if column in clip.scales]
+        declared = [(clip.corpus, tuple(clip.scales[column])) for clip in (*trained, *clips) if column in clip.scales]
         if not declared:
             continue
-        name, low, high = declared[0]
-        for corpus, own_low, own_high in dict.fromkeys(declared):
+        name, (low, high) = declared[0]
+        for corpus, (own_low, own_high) in dict.fromkeys(declared):
             if (own_low, own_high) != (low, high):
                 log.info(f"{column} of {corpus} goes from {own_low:g}..{own_high:g} to {name}'s {low:g}..{high:g}.")
         converted = [_convert(clip, column, low, high) for clip in converted]
