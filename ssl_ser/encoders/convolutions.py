@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ssl_ser.data.packing import PackedBatch, on_device, places_in_clips
 from ssl_ser.encoders.architecture import Architecture
 
+_EPSILON = 1e-7  # of the waveform's norm
 _ROW_MULTIPLE = 256  # frames; few distinct row lengths mean few cuDNN plans
 
 
@@ -74,9 +75,16 @@ class Convolutions(nn.Module):
         waves = [self._prepare(wave) for wave in audio.waveforms()]
         return self._packed(waves) if packed else torch.cat([self._plain(wave) for wave in waves])
 
+    def one_clip(self, wave: Tensor) -> Tensor:
+        """As `forward`, for export: the length may be a symbol, and is at least one frame's."""
+        if self.shape.do_normalize:  # runtimes sum a whole clip's samples too coarsely in single precision
+            centred = wave.double() - wave.double().mean()
+            wave = (centred / (centred.square().mean() + _EPSILON).sqrt()).float()
+        return self._plain(wave)
+
     def _prepare(self, wave: Tensor) -> Tensor:
         if self.shape.do_normalize and len(wave):
-            wave = F.layer_norm(wave, wave.shape, eps=1e-7)
+            wave = F.layer_norm(wave, wave.shape, eps=_EPSILON)
         return wave if len(wave) >= self.shape.field else F.pad(wave, (0, self.shape.field - len(wave)))
 
     def _plain(self, wave: Tensor) -> Tensor:
@@ -85,7 +93,7 @@ class Convolutions(nn.Module):
         with torch.autocast(wave.device.type, enabled=False):
             windows = self.first.windows(wave if wave.is_mps else wave.double())
             windows = windows - windows.mean(0)
-            filters = self.first.normed_filters(windows.T @ windows / len(windows))
+            filters = self.first.normed_filters(windows.T @ windows / windows.shape[0])
         return self._rest(F.gelu(torch.addmm(norm.bias, windows.float(), filters)))
 
     def _packed(self, waves: Sequence[Tensor]) -> Tensor:

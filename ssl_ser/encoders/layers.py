@@ -56,6 +56,9 @@ class RelativePositions(nn.Module):
         far = (distances.clamp(min=exact) / exact).log() / math.log(self.max_distance / exact) * (one_side - exact)
         buckets = torch.where(distances < exact, distances, (exact + far).long().clamp(max=one_side - 1))
         by_offset = self.weight[buckets + one_side * (offsets > 0)].T
+        if torch.compiler.is_exporting():  # `unfold` would fix the length
+            places = torch.arange(length)
+            return by_offset[:, places - places[:, None] + length - 1]
         return by_offset.unfold(1, length, 1).flip(1).contiguous()
 
 

@@ -1,4 +1,4 @@
-"""The two forms of the operations that look across time. Both take clips' frames end to end, with no padding."""
+"""The forms of the operations that look across time. All take clips' frames end to end, with no padding."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ssl_ser.data.packing import on_device
+from ssl_ser.data.packing import on_device, places_in_clips
 
 # cuDNN's attention is left out: it compiles a kernel for every new length.
 _BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -25,8 +25,10 @@ class GatedBias(NamedTuple):
 
 
 class Layout(Protocol):
-    lengths: np.ndarray
     longest: int  # no attention spans more frames than this
+
+    def places(self, device: torch.device) -> Tensor:
+        """Each frame's position in its own clip."""
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """A centred grouped convolution over each clip. [frames, width] in and out."""
@@ -35,25 +37,45 @@ class Layout(Protocol):
         """Attention within each clip. [frames, heads, size] in and out."""
 
 
-class PlainLayout:
+class SingleLayout:
+    """One clip, whose length may be a symbol: the form that is exported."""
+
+    def __init__(self, length: int) -> None:
+        self.longest = length
+
+    def places(self, device: torch.device) -> Tensor:
+        return torch.arange(self.longest, device=device)
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        padding, groups = weight.shape[2] // 2, x.shape[1] // weight.shape[1]
+        return F.conv1d(x.T[None], weight, bias, padding=padding, groups=groups)[0, :, : self.longest].T
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+        return _attend_in_blocks(q, k, v, bias, dropout, [_Block(1, self.longest, None)])
+
+
+class _Clips:
+    lengths: np.ndarray
+
+    def places(self, device: torch.device) -> Tensor:
+        return on_device(places_in_clips(self.lengths), device)
+
+
+class PlainLayout(_Clips):
     """Clip by clip: fastest on a CPU."""
 
     def __init__(self, lengths: Sequence[int]) -> None:
         self.lengths, self.longest = np.array(lengths), max(lengths)
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        padding, groups = weight.shape[2] // 2, x.shape[1] // weight.shape[1]
-        outputs = [
-            F.conv1d(clip.T[None], weight, bias, padding=padding, groups=groups)[0, :, : len(clip)].T
-            for clip in x.split(self.lengths.tolist())
-        ]
-        return torch.cat(outputs)
+        clips = x.split(self.lengths.tolist())
+        return torch.cat([SingleLayout(len(clip)).convolve(clip, weight, bias) for clip in clips])
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
         return _attend_in_blocks(q, k, v, bias, dropout, [_Block(1, length, None) for length in self.lengths.tolist()])
 
 
-class PackedLayout:
+class PackedLayout(_Clips):
     """A few large kernels for the whole batch, with no compilation: fastest on a GPU."""
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:

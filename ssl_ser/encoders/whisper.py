@@ -24,6 +24,16 @@ class MelConvolutions(nn.Module):
         x, lengths = log_mel(audio, self.conv1.in_channels)
         return _convolve(_convolve(x, lengths, self.conv1), lengths, self.conv2).float()
 
+    def one_clip(self, wave: Tensor) -> Tensor:
+        """As `forward`, for export: the length may be a symbol, and the FFT, which exports badly, is a product."""
+        basis = np.fft.rfft(np.diag(np.hanning(MEL_WINDOW + 1)[:-1]))
+        real, imaginary = (_windows(wave) @ torch.tensor(part, dtype=wave.dtype) for part in (basis.real, basis.imag))
+        levels = _levels(real, imaginary, self.conv1.in_channels)
+        x = _scaled(levels, levels.max()).T[None]
+        for conv in (self.conv1, self.conv2):
+            x = F.gelu(F.conv1d(x, conv.weight, conv.bias, conv.stride, padding=1))
+        return x[0].T
+
 
 class PositionTable(nn.Module):
     def __init__(self, shape: Architecture) -> None:
@@ -32,22 +42,33 @@ class PositionTable(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         table = self.get_buffer("weight")
-        return table[on_device(places_in_clips(layout.lengths).clip(max=len(table) - 1), x.device)]
+        return table[layout.places(x.device).clamp(max=len(table) - 1)]
 
 
 def log_mel(audio: PackedBatch, bins: int) -> tuple[Tensor, np.ndarray]:
     """[columns of all clips, bins], and each clip's count. A clip spans at most 80 dB below its own peak."""
-    device, half = audio.samples.device, MEL_WINDOW // 2
-    waves = (F.pad(wave, (0, max(0, MEL_WINDOW - len(wave))))[None] for wave in audio.waveforms())
-    windows = [F.pad(wave, (half, half), "reflect")[0].unfold(0, MEL_WINDOW, MEL_HOP)[:-1] for wave in waves]
+    device = audio.samples.device
+    windows = [_windows(F.pad(wave, (0, max(0, MEL_WINDOW - len(wave))))) for wave in audio.waveforms()]
     lengths = np.array([len(own) for own in windows])
     owner = on_device(np.repeat(np.arange(len(lengths)), lengths), device)
     with torch.autocast(device.type, enabled=False):
         spectrum = torch.fft.rfft(torch.cat(windows) * torch.hann_window(MEL_WINDOW, device=device))
-        power = spectrum.real.square() + spectrum.imag.square()
-        levels = (power @ on_device(_mel_filters(bins), device)).clamp(min=1e-10).log10()
+        levels = _levels(spectrum.real, spectrum.imag, bins)
         peaks = levels.new_zeros(len(lengths)).scatter_reduce(0, owner, levels.amax(1), "amax", include_self=False)
-        return torch.maximum(levels, peaks[owner, None] - 8) / 4 + 1, lengths
+        return _scaled(levels, peaks[owner, None]), lengths
+
+
+def _windows(wave: Tensor) -> Tensor:
+    return F.pad(wave[None], (MEL_WINDOW // 2,) * 2, "reflect")[0].unfold(0, MEL_WINDOW, MEL_HOP)[:-1]
+
+
+def _levels(real: Tensor, imaginary: Tensor, bins: int) -> Tensor:
+    power = real.square() + imaginary.square()
+    return (power @ on_device(_mel_filters(bins), power.device)).clamp(min=1e-10).log10()
+
+
+def _scaled(levels: Tensor, peaks: Tensor) -> Tensor:
+    return torch.maximum(levels, peaks - 8) / 4 + 1
 
 
 @cache

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ssl_ser.corpora.audio_files import expand_folders, find_audio
+from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES, expand_folders, find_files
 from ssl_ser.data.decoding import RAW_SUFFIXES
 from ssl_ser.errors import InputError, require, some
 from ssl_ser.inference.options import Options
@@ -22,7 +22,7 @@ PathLike = str | os.PathLike[str]
 class Inputs:
     """Scores all that can be read, and remembers what could not."""
 
-    def __init__(self, audio: Iterable[PathLike], segments: PathLike | None, options: Options) -> None:
+    def __init__(self, audio: PathLike | Iterable[PathLike], segments: PathLike | None, options: Options) -> None:
         files = find_recordings(audio)
         require(files or segments, "There is nothing to score. Give audio files, folders, or --segments.")
         self.segments = _read_segments(Path(segments).expanduser(), files) if segments else [*map(Segment, files)]
@@ -43,12 +43,13 @@ class Inputs:
         self._failures[str(error)] = None
 
 
-def find_recordings(paths: Iterable[PathLike]) -> list[Path]:
+def find_recordings(paths: PathLike | Iterable[PathLike]) -> list[Path]:
     """Each file once. A folder's headerless files count, so that they are scored or listed, and never overlooked."""
     found: dict[str, Path] = {}
-    for path in (Path(own).expanduser() for own in paths):
-        raw = [own for own in path.rglob("[!.]*") if own.suffix.lower() in RAW_SUFFIXES and own.is_file()]
-        for file in sorted(find_audio(path) + raw) if raw else expand_folders([str(path)]):
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(given).expanduser()
+        inside = find_files(path, AUDIO_SUFFIXES | RAW_SUFFIXES) if path.is_dir() else []
+        for file in inside or expand_folders([str(path)]):
             found.setdefault(os.path.abspath(file), file)
     return list(found.values())
 

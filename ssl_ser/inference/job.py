@@ -47,7 +47,7 @@ class ScoringJob:
         format: str | None = None,
         **options: Any,
     ) -> None:
-        self.inputs = Inputs([audio] if isinstance(audio, str | os.PathLike) else audio, segments, Options(**options))
+        self.inputs = Inputs(audio, segments, Options(**options))
         self._output, self._summary, pictures, _ = paths = [
             Path(own).expanduser() if own else None for own in (output, summary, timeline, segments)
         ]

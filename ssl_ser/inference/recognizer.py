@@ -1,11 +1,11 @@
 """The Python API for scoring."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import add
+from pathlib import Path
 from typing import Any, Self, overload
 
 import numpy as np
@@ -17,10 +17,11 @@ from ssl_ser.data.clips import MAX_SECONDS
 from ssl_ser.data.packing import PackedBatch, fill, on_device
 from ssl_ser.encoders.encoder import Frames
 from ssl_ser.errors import InputError, require
+from ssl_ser.inference.inputs import PathLike, find_recordings
 from ssl_ser.inference.options import Options
 from ssl_ser.inference.read_ahead import read_ahead
 from ssl_ser.inference.recordings import Audio, OnError, Piece, Segment, Window, name_of, pieces
-from ssl_ser.models.folder import describe, load_model
+from ssl_ser.models.folder import describe, find_model, load_model
 from ssl_ser.models.hardware import autocast, choose_device, choose_precision
 from ssl_ser.models.heads import ValueHead
 from ssl_ser.models.model import EmotionModel
@@ -38,15 +39,16 @@ class Recognizer:
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device.type)
         self.model = model.to(self.device).eval()
+        self.folder: Path | None = None  # where the model was loaded from
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], domain: str | None = None, device: str = "auto", precision: str = "auto"
-    ) -> Self:
+    def load(cls, path: PathLike, domain: str | None = None, device: str = "auto", precision: str = "auto") -> Self:
         """Load a run folder or a model folder. `domain` picks the corpus whose statistics standardise the audio."""
         model = load_model(path)
         model.standardiser.choose(domain)
-        return cls(model, device, precision)
+        recognizer = cls(model, device, precision)
+        recognizer.folder = find_model(path).absolute()
+        return recognizer
 
     @property
     def labels(self) -> list[str]:
@@ -113,7 +115,7 @@ class Recognizer:
         recordings = audio if segments is None else [Segment(audio, start, end) for start, end in segments]
         return list(self.stream(recordings, sample_rate, embed, **options))
 
-    def predict_files(self, audio: Any = (), output: str | os.PathLike[str] | None = None, **asked: Any) -> list[str]:
+    def predict_files(self, audio: Any = (), output: PathLike | None = None, **asked: Any) -> list[str]:
         """`lightning predict` for files and folders, with the arguments of `ScoringJob`. Returns the failures."""
         from ssl_ser.inference.job import ScoringJob
 
@@ -140,6 +142,19 @@ class Recognizer:
         self.require_statistics()
         found = pieces(_several(recordings), sample_rate, chosen, on_error)
         return self._windows(found, embed, frames_of, chosen.threshold)
+
+    def export(self, folder: PathLike, int8: bool = False, check: Iterable[PathLike] | PathLike = ()) -> dict[str, Any]:
+        """`lightning export`, with the statistics now in use. Returns what `export.json` holds."""
+        from ssl_ser.inference.export.exporter import export_model
+        from ssl_ser.inference.export.history import History
+
+        self.require_heads()
+        self.require_statistics()
+        history, files = History.of(self.folder) if self.folder else History(), find_recordings(check)
+        try:
+            return export_model(self.model.cpu(), history, Path(folder).expanduser(), int8, files)
+        finally:
+            self.model.to(self.device)
 
     def require_heads(self) -> None:
         require(

@@ -27,6 +27,10 @@ class Head(nn.Module, ABC):
     def decode(self, output: Tensor) -> list[str] | list[float]:
         """Each clip's prediction, in the column's own terms."""
 
+    @abstractmethod
+    def scores(self, output: Tensor) -> Tensor:
+        """[clips, classes] calibrated probabilities, or [clips] ratings."""
+
 
 class ClassHead(Head):
     temperature: Tensor  # calibrates probabilities; training does not see it
@@ -41,6 +45,9 @@ class ClassHead(Head):
 
     def decode(self, output: Tensor) -> list[str]:
         return [self.classes[index] for index in output.argmax(1).tolist()]
+
+    def scores(self, output: Tensor) -> Tensor:
+        return (output / self.temperature).softmax(1)
 
 
 class ValueHead(Head):
@@ -57,4 +64,7 @@ class ValueHead(Head):
         return 2 * (value - self.low) / (self.high - self.low) - 1
 
     def decode(self, output: Tensor) -> list[float]:
-        return [self.low + (value + 1) / 2 * (self.high - self.low) for value in output[:, 0].clamp(-1, 1).tolist()]
+        return self.scores(output.cpu().double()).tolist()
+
+    def scores(self, output: Tensor) -> Tensor:
+        return self.low + (output[:, 0].clamp(-1, 1) + 1) / 2 * (self.high - self.low)

@@ -29,6 +29,11 @@ class TimePooling(nn.Module, ABC):
             uniform = member / member.sum(1, keepdim=True)
             return torch.stack([self.pool(state, uniform, owner) for state in frames.states], 1)
 
+    def one_clip(self, states: list[Tensor]) -> Tensor:
+        """As `forward`, for export: the length may be a symbol."""
+        ones = torch.ones_like(states[0][:, 0])
+        return torch.stack([self.pool(state, ones[None] / ones.sum(), 0 * ones.long()) for state in states], 1)
+
     @abstractmethod
     def pool(self, x: Tensor, uniform: Tensor, owner: Tensor) -> Tensor:
         """`uniform` [clips, frames] averages each clip's frames, and `owner` [frames] gives each frame's clip."""

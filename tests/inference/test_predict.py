@@ -171,6 +171,7 @@ def test_a_recording_past_the_limit_is_refused_from_its_header(trained, tmp_path
 def test_a_model_without_heads_embeds_but_does_not_predict(cli, predict, encoders, call, tmp_path):
     save_model(bare_model(encoders["hubert"]), tmp_path / "bare", {})
     assert "only pretrained" in predict("call.wav", model="bare", code=2)
+    assert "only pretrained" in cli("export", "bare", "--output", "shipped", code=2).err
     cli("embed", "bare", "call.wav", "--channel", "each", "--output", "out.npz")
     found = np.load("out.npz")
     assert found["channel"][np.isfinite(found["embedding"]).all(1)].tolist() == ["0", "0", "1", "1"]
