@@ -45,6 +45,11 @@ class Inventory:
 
     def notes(self) -> Iterator[str]:
         """What bears on training, but is no clip's fault."""
+        if not self.classes and self.clips and (further := list(self.clips[0].targets)) and self.clips[0].line:
+            yield (
+                f"No column was taken for the label. If one of {some(further)} is, rename it, or say so in a "
+                f"description: columns: {{label: {further[0]}}}"
+            )
         if self.classes and len(self.speakers) < 3 and not {"validation", "test"} <= {c.split for c in self.clips}:
             yield (
                 f"With {len(self.speakers) or 'no'} named speakers, training, validation and test speakers cannot be "

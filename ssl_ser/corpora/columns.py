@@ -59,7 +59,8 @@ def name_columns(origin: str, rows: Sequence[Row], given: Mapping[str, str]) -> 
     chosen = dict(given)
     for name in (*ALIASES, "duration"):
         free = [heading for heading in header if heading not in chosen.values()]
-        usual = [heading for heading in free if bare[heading] in ALIASES.get(name, (name,))]
+        aliases = ALIASES.get(name, (name,))
+        usual = [own for own in free if own in aliases] or [own for own in free if bare[own] in aliases]
         found = usual or [heading for heading in free if bare[heading] in FALLBACKS.get(name, ())]
         if name == "split" and not usual:
             found = [own for own in found if all(split_of(row.cells[own] or "train") for row in rows)]

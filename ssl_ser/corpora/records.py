@@ -58,20 +58,21 @@ def parquet_records(path: Path) -> Iterator[Record]:
 
 
 def workbook_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """The cells of each visible sheet of an Excel or OpenDocument file. A merged cell fills the rows that it spans."""
+    """The cells of each visible sheet of an Excel or OpenDocument file. Excel's merged cells fill their rows."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    sheets = {}
+    sheets, excel = {}, True
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 refuse_large(path, size=sum(member.file_size for member in archive.infolist()))
+                excel = "content.xml" not in archive.namelist()
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             for name in [own.name for own in book.sheets_metadata if own.visible == SheetVisibleEnum.Visible]:
-                sheet = book.get_sheet_by_name(name)
+                sheet = book.get_sheet_by_name(name, load_merged_cells=excel)
                 cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 grid = sheets[name] = [list(map(_text, row)) for row in cells]
-                for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+                for (top, left), (bottom, _) in (sheet.merged_cell_ranges or ()) if excel else ():
                     for row in grid[top + 1 : bottom + 1]:
                         row[left : left + 1] = grid[top][left : left + 1]
     except (CalamineError, zipfile.BadZipFile) as error:

@@ -24,6 +24,8 @@ class LabelMap:
 
     given: Mapping[str, str] = field(default_factory=dict)
     inherited: Mapping[str, str] = field(default_factory=dict)  # from the run under test; these need not occur
+    # A cross-corpus matrix reads all corpora first, and then pairs of them, where a name may well be absent.
+    _met: set[tuple[str, str]] = field(default_factory=set, compare=False)
 
     @classmethod
     def parse(cls, entries: Mapping[Any, Any] | Sequence[str]) -> Self:
@@ -84,19 +86,18 @@ class LabelMap:
             for origin in labels
         }
         meant: dict[Written, str | None] = {}
-        used = set()
         for origin, corpus, label in written:
             decoded = own_rules[origin].get(label_key(label))
             keys = [_rule_key(prefix + name) for name in (label, decoded or label) for prefix in (f"{corpus}/", "")]
             matches = [key for key in keys if key in rules]
-            used.update(matches)
+            self._met.update(matches)
             new = rules[matches[0]] if matches else decoded
             if new:
                 meant[origin, corpus, label] = None if fold(new) in ("unlabelled", "unlabeled") else new
             else:
                 blank = label_key(label) not in classes and _means_unlabelled(label, labels[origin], origin)
                 meant[origin, corpus, label] = None if blank else label
-        unused = [old for old in self.given if _rule_key(old) not in used]
+        unused = [old for old in self.given if _rule_key(old) not in self._met]
         require(
             not unused,
             f"The label map renames {some(unused)}, which no corpus has. The labels are: "

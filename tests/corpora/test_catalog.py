@@ -6,12 +6,7 @@ from ssl_ser.corpora import demo
 from ssl_ser.corpora.catalog import read_corpora
 from ssl_ser.data.audio import read_audio
 from ssl_ser.errors import InputError
-
-
-def make(folder, *names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
+from tests.files import touch
 
 
 def facts(spec):
@@ -19,7 +14,7 @@ def facts(spec):
 
 
 def test_emodb_letters_are_german(tmp_path, monkeypatch):
-    make(tmp_path / "emodb/wav", "03a01Fa.wav", "16b10Ab.flac", "._03a01Fa.wav", "notes.txt", "odd.wav")
+    touch(tmp_path / "emodb/wav", "03a01Fa.wav", "16b10Ab.flac", "._03a01Fa.wav", "notes.txt", "odd.wav")
     monkeypatch.setenv("SSL_SER_DATA", str(tmp_path))
     assert facts("EmoDB") == [
         ("03", "happy", {"sex": "male", "language": "de", "fold": "03"}),
@@ -29,7 +24,7 @@ def test_emodb_letters_are_german(tmp_path, monkeypatch):
 
 def test_ravdess_keeps_one_copy_of_speech(tmp_path):
     name = "03-01-05-02-01-02-07"
-    make(tmp_path, f"Actor_07/{name}.wav", f"copy/Actor_07/{name}.wav", f"{name}.mp3", "03-02-05-02-01-02-07.wav")
+    touch(tmp_path, f"Actor_07/{name}.wav", f"copy/Actor_07/{name}.wav", f"{name}.mp3", "03-02-05-02-01-02-07.wav")
     assert facts(f"ravdess:{tmp_path}") == [
         ("07", "angry", {"sex": "male", "intensity": "strong", "language": "en", "fold": "3"})
     ]
@@ -37,7 +32,7 @@ def test_ravdess_keeps_one_copy_of_speech(tmp_path):
 
 
 def test_crema_d_takes_the_votes_on_the_voice(tmp_path):
-    make(tmp_path, "AudioWAV/1001_IEO_HAP_LO.ogg", "AudioWAV/1040_ITH_SAD_X.wav", "processedResults/x")
+    touch(tmp_path, "AudioWAV/1001_IEO_HAP_LO.ogg", "AudioWAV/1040_ITH_SAD_X.wav", "processedResults/x")
     (tmp_path / "VideoDemographics.csv").write_text('"ActorID","Age","Sex"\n1001,51,"Male"\n')
     (tmp_path / "processedResults/tabulatedVotes.csv").write_text(
         '"","A","D","F","H","N","S","fileName","meanEmoResp"\n'
@@ -51,7 +46,7 @@ def test_crema_d_takes_the_votes_on_the_voice(tmp_path):
 
 def test_manifests_of_one_name_get_distinct_names(tmp_path):
     for name in "ab":
-        make(tmp_path, f"{name}/x.wav")
+        touch(tmp_path, f"{name}/x.wav")
         (tmp_path / name / "labels.csv").write_text("path\nx.wav\n")
     specs = [str(tmp_path / name / "labels.csv") for name in "ab"]
     assert [own[0].corpus for own in read_corpora(specs)] == ["a/labels", "b/labels"]
@@ -60,7 +55,7 @@ def test_manifests_of_one_name_get_distinct_names(tmp_path):
 
 
 def test_a_folder_that_links_to_itself_is_read_once(tmp_path):
-    make(tmp_path, "a/x.WAV", "__MACOSX/a/x.wav")
+    touch(tmp_path, "a/x.WAV", "__MACOSX/a/x.wav")
     (tmp_path / "a/loop").symlink_to(tmp_path)
     assert [own.path for own in read_corpora([str(tmp_path)])[0]] == [str(tmp_path / "a/x.WAV")]
 
