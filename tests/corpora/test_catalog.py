@@ -1,4 +1,6 @@
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from scipy.signal import welch
 
@@ -6,7 +8,7 @@ from ssl_ser.corpora import demo
 from ssl_ser.corpora.catalog import read_corpora
 from ssl_ser.data.audio import read_audio
 from ssl_ser.errors import InputError
-from tests.files import touch
+from tests.files import record, touch
 
 
 def facts(spec):
@@ -74,3 +76,10 @@ def test_demo_speakers_emotions_and_channels_differ():
     assert power(demo.SOURCE, 0, 8000, label="angry") > 5 * power(demo.SOURCE, 0, 8000, label="sad")
     assert power(demo.SOURCE, 80, 140, sex="male") > 5 * power(demo.SOURCE, 80, 140, sex="female")
     assert power(demo.SOURCE, 60, 180) > 5 * power(demo.TARGET, 60, 180)
+
+
+def test_parquet_that_holds_audio_is_a_corpus(tmp_path, cli):
+    record(tmp_path, "0.wav", "1.wav")
+    rows = [{"audio": (tmp_path / f"{i}.wav").read_bytes(), "label": "sad", "speaker": str(i)} for i in range(2)]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "packed.parquet")
+    assert "packed: 2 readable clips of 2" in cli("check", "packed.parquet").out

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -72,3 +73,14 @@ def test_each_clip_counts_once_on_any_number_of_processes(score, trained, fresh,
     assert len(read_rows(tmp_path / "many/predictions.csv")) == clips
     for name in ("count", "uar", "uar_interval", "confusion"):
         assert results(tmp_path / "many")[name] == results(alone)[name]
+
+
+def test_a_run_from_before_channels_and_label_maps_still_opens(score, cli, trained, tmp_path):
+    old = shutil.copytree(trained, tmp_path / "old")
+    for name in ("splits.jsonl", "outcome.json", "run.json"):
+        pattern = r'"channel": null, "raw": null, "scales": \{\}, "line": \d+, |"data.label_map": null,'
+        text, removed = re.subn(pattern, "", (old / name).read_text())
+        assert removed
+        (old / name).write_text(text)
+    assert results(score(None, model=old))["uar"] == results(trained)["uar"]
+    cli("compare", old, trained)
