@@ -17,7 +17,8 @@ _STEADY = 62  # frames to each side: a sound that holds for 2 s is background
 _RISE = 7.0  # dB above the background's dips; steady noise stays under it
 _LEAST_FRAMES = 8  # within 0.4 s to either side; a click has fewer
 _QUANTISATION = 2e-6  # a band's power when only the lowest bit or two of 16 move
-_PURITY = 0.98
+_PURITY = 0.98  # the share of a tone's power in its one or two peaks
+_LOWEST_TONE = 11 - _BINS.start  # 340 Hz
 _SILENCE = 1e-4  # a span of amplitudes that 16-bit rounding alone can reach
 _JUDGED_FROM = SAMPLE_RATE  # samples; in less, one held vowel may be all there is
 CONTEXT = (2 * _STEADY + 32) * HOP  # no audio further away than this changes a frame's verdict
@@ -63,6 +64,7 @@ def _beeps(power: np.ndarray, rise: np.ndarray) -> np.ndarray:
     peaks |= np.abs(bins - np.where(peaks, 0, power).argmax(1)[:, None]) <= 2
     pure = np.where(peaks, power, 0).sum(1) > _PURITY * power.sum(1)
     pure &= rise[frames, strongest // _BAND] > _RISE  # a steady hum is background, and speech may lie under it
+    pure &= strongest >= _LOWEST_TONE  # a soft voice can be as pure, but it is lower than signalling tones
     held = _running(np.minimum, peaks & pure[:, None], 1)
     near = _running(np.maximum, held, 3 + _SMOOTHING)
     quiet = power.sum(1) < 0.1 * _running(np.maximum, power.sum(1, keepdims=True), _SMOOTHING)[:, 0]
