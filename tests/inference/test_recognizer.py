@@ -91,6 +91,20 @@ def test_a_folder_may_not_name_other_formats_or_classes(copy, change, message):
         Recognizer.load(copy)
 
 
+class Planted:
+    def __reduce__(self):
+        return open, ("ran", "w")
+
+
+def test_no_code_runs_from_a_model(cli, copy, target, tmp_path):
+    (copy / "model.safetensors").unlink()
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        torch.save({"weight": Planted()}, copy / name)
+    for command in (("predict", copy, target.parent), ("export", copy)):
+        assert "more than plain tensors" in cli(*command, code=2).err
+    assert not (tmp_path / "ran").exists()
+
+
 def test_files_arrays_and_lists_agree(recognizer, target):
     file = target.parent / "0_0_0.wav"
     wave, expected = soundfile.read(file)[0], recognizer.predict(file)

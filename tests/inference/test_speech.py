@@ -51,6 +51,11 @@ def test_speech_is_kept_when_quiet_noisy_or_under_a_hum(seed):
     assert all(map(holds_speech, (quiet, wave + hum, add_noise(limit_band(wave, (300, 3400)), 0, random))))
 
 
+def test_a_soft_low_voice_is_no_tone():
+    hummed = np.sin(2 * np.pi * np.cumsum(190 + 10 * np.sin(3 * TIME)) / 16000) * np.sin(5 * TIME).clip(0)
+    assert holds_speech(0.1 * hummed)
+
+
 def test_windows_hold_all_the_speech_and_little_else_whatever_the_blocks():
     starts = [0, 3, 40, 41.5, 43, 44.5, 46, 47.5, 49, 50.5, 74, 75.7, 77.4, 79, 260, 298.9]
     wave, spoken = np.tile(NOISE, 25).astype(np.float32) / 1000, np.zeros(300 * 16000, bool)
