@@ -22,7 +22,7 @@ from ssl_ser.inference.options import Options
 from ssl_ser.inference.read_ahead import read_ahead
 from ssl_ser.inference.recordings import Audio, OnError, Piece, Segment, Window, name_of, pieces
 from ssl_ser.models.folder import describe, find_model, load_model
-from ssl_ser.models.hardware import autocast, choose_device, choose_precision
+from ssl_ser.models.hardware import autocast, choose_device, choose_precision, limit_kernel_caches
 from ssl_ser.models.heads import ValueHead
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.prediction import Prediction
@@ -36,6 +36,7 @@ class Recognizer:
     """The methods' `options` are `channel`, `raw`, `window`, `detect_speech` and `threshold`: see `Options`."""
 
     def __init__(self, model: EmotionModel, device: str = "auto", precision: str = "auto") -> None:
+        limit_kernel_caches()
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device.type)
         self.model = model.to(self.device).eval()

@@ -1,5 +1,6 @@
 """Which device and precision to use when the user does not say."""
 
+import os
 from contextlib import AbstractContextManager
 
 import torch
@@ -27,6 +28,12 @@ def choose_precision(name: str | int | None, device_type: str) -> str:
     if device_type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "16"
     return "bf16" if device_type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "32"
+
+
+def limit_kernel_caches() -> None:
+    """On a CPU, torch keeps kernels for a thousand shapes, and each window has new ones. Call before the first."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "32")
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[object]:

@@ -90,6 +90,7 @@ def test_the_graph_gives_the_recognizers_scores(tmp_path, monkeypatch, family, t
     recognizer, random = Recognizer.load(tmp_path / "model", precision="32"), np.random.default_rng(0)
     monkeypatch.setattr(graph, "_MOST_INLINE_BYTES", 0)  # as for a model of over 2 GiB
     assert recognizer.export(tmp_path / "out", int8=family == "whisper")["labels"] == LABELS
+    assert len({path.stat().st_mode for path in (tmp_path / "out").iterdir()}) == 1
     onnx.checker.check_model(tmp_path / "out/model.onnx")
     for length, size in ((400, 2), (3279, 5), (16001, 2), (200_000, 5)):
         waves = [np.pad(tone(300 * n, 13, random), (length * n // 8, 0))[:length] + n / 50 for n in range(1, size + 1)]

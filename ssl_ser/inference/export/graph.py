@@ -1,5 +1,6 @@
 """Joining the traced parts into one graph over a batch, and writing it."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -40,3 +41,5 @@ def write_graph(model: onnx.ModelProto, path: Path, metadata: Mapping[str, str])
     helper.set_model_props(model, dict(metadata))
     large = sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _MOST_INLINE_BYTES
     onnx.save_model(model, path, save_as_external_data=large, location=f"{path.name}.data")
+    if large:  # it is written for the owner alone
+        shutil.copymode(path, f"{path}.data")
