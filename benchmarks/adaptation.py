@@ -6,15 +6,11 @@ Further options go to `lightning fit`. Finished runs are reused, so it can be st
 """
 
 import argparse
-import contextlib
-import io
-import json
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-
-from ssl_ser.cli.main import main as lightning
+from runs import finished
 
 NO_ADVERSARY, NO_ENTROPY = (f"--model.objectives.{name}.weight=0" for name in ("adversary", "entropy"))
 ROWS = {
@@ -25,14 +21,6 @@ ROWS = {
     "the recipe without the adversary": [NO_ADVERSARY],
     "the recipe with a plain adversary": ["--model.objectives.adversary.conditional=false"],
 }
-
-
-def uar(folder, options):
-    if not (folder / "results.json").exists():
-        with contextlib.redirect_stdout(io.StringIO()):
-            if lightning(["fit", "--config=wav2vec_dann", f"--run_dir={folder}", "--wandb.mode=disabled", *options]):
-                raise SystemExit(2)
-    return json.loads((folder / "results.json").read_text())["uar"]
 
 
 def main():
@@ -51,7 +39,7 @@ def main():
         scores = np.zeros((2, options.seeds))
         for half, seed in product(range(2), range(options.seeds)):
             run = [*data, *changes, f"--data.fold={half}", f"--seed_everything={seed}", *further]
-            scores[half, seed] = uar(root / f"{row}-half{half}-seed{seed}", run)
+            scores[half, seed] = finished(root / f"{row}-half{half}-seed{seed}", "--config=wav2vec_dann", *run)["uar"]
         figures = (scores.mean(), *scores.mean(1), scores.min(), scores.max())
         print(f"| {name} | {' | '.join(f'{figure:.3f}' for figure in figures)} |", flush=True)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ssl_ser.cli.experiment import experiment_parser, parsed_experiment
 from ssl_ser.cli.summary import print_results
+from ssl_ser.encoders.weights import PUBLISHED
 from ssl_ser.tasks.fit import fit
 
 
@@ -14,7 +15,7 @@ def run(arguments: Sequence[str]) -> int:
     with parsed_experiment(parser, arguments) as (experiment, options):
         results = fit(experiment, options.wandb)
     if results:
-        print_results(
-            results, {"Report": Path(options.run_dir, "report.html"), "Model": Path(options.run_dir, "model")}
-        )
+        names = {"Report": "report.html", "Encoder, for transformers": PUBLISHED, "Model": "model"}
+        paths = {title: Path(options.run_dir, name) for title, name in names.items()}
+        print_results(results, {title: path for title, path in paths.items() if path.exists()})
     return 0

@@ -19,7 +19,7 @@ from ssl_ser.data.datamodule import ROLES, as_list
 from ssl_ser.errors import InputError, require
 
 _LISTS = {f"--data.{name}" for name in (*ROLES, "labels", "label_map", "test_speakers", "validation_speakers")}
-_LISTS |= {"--seeds", "--by", "--conditions"}
+_LISTS |= {"--data.stream_weights", "--seeds", "--by", "--conditions"}
 # Lightning's advice on things that this package has settled on purpose.
 _SETTLED = (
     r".*does not have many workers",

@@ -28,7 +28,23 @@ def span(interval: Sequence[float], sign: str = "") -> str:
     return f"{interval[0]:{sign}.3f} to {interval[1]:{sign}.3f}"
 
 
+def print_held_out(moments: dict[str, dict[str, dict[str, float]]]) -> None:
+    """What the objectives that judge themselves found at the start, and with the selected weights."""
+    start = moments.get("start", {})
+    rows = (
+        [
+            f"{name} {kind}".replace("_", " "),
+            f"{start[name][kind]:.3f}" if kind in start.get(name, {}) else "",
+            f"{end:.3f}",
+        ]
+        for name, figures in moments.get("selected", {}).items()
+        for kind, end in figures.items()
+    )
+    print_table(("On validation", "At the start", "Selected"), rows)
+
+
 def print_results(results: dict[str, Any], paths: dict[str, Path]) -> None:
+    print_held_out(results["protocol"].get("held_out", {}))
     rows = [
         [name, str(scores["count"]), f"{scores['uar']:.3f}", span(scores["uar_interval"])]
         + [f"{scores[metric]:.3f}" for metric in ("accuracy", "macro_f1", "calibration_error")]

@@ -15,13 +15,39 @@ from ssl_ser.data.packing import PackedBatch
 
 @dataclass
 class Batch:
-    indices: list[int]
+    indices: list[int]  # -1 for a streamed clip
     clips: list[Clip]
     cached: list[bool]
     audio: PackedBatch | None  # of the clips that are not cached
     vectors: Tensor | None  # [cached clips, frozen states, width]
     frames: Tensor | None  # [sum(frame_counts), width]
     frame_counts: list[int]
+    every_wave: PackedBatch | None = None  # only where some clips are cached, and yet their audio is needed
+
+    @property
+    def all_audio(self) -> PackedBatch | None:
+        return self.every_wave if any(self.cached) else self.audio
+
+    def with_streamed(self, streamed: "Batch", trim: bool) -> Self:
+        """This batch, and then the clips of one that holds only audio."""
+        assert streamed.audio is not None
+        added = PackedBatch.of(streamed.audio.waveforms(), trim) if trim else streamed.audio
+
+        def extended(audio: PackedBatch | None) -> PackedBatch:
+            return (
+                PackedBatch(torch.cat([audio.samples, added.samples]), audio.lengths + added.lengths)
+                if audio
+                else added
+            )
+
+        return replace(
+            self,
+            indices=self.indices + streamed.indices,
+            clips=self.clips + streamed.clips,
+            cached=self.cached + streamed.cached,
+            audio=extended(self.audio),
+            every_wave=self.every_wave and extended(self.every_wave),
+        )
 
     def features(self) -> list[Features | None]:
         vectors = iter(() if self.vectors is None else self.vectors)
@@ -38,19 +64,23 @@ class Batch:
         return replace(
             self,
             audio=self.audio and PackedBatch(move(self.audio.samples), self.audio.lengths),
+            every_wave=self.every_wave and PackedBatch(move(self.every_wave.samples), self.every_wave.lengths),
             vectors=None if self.vectors is None else move(self.vectors),
             frames=None if self.frames is None else move(self.frames),
         )
 
 
 class BatchReader(Dataset[Batch]):
-    def __init__(self, clips: Sequence[Clip], cache: FeatureCache | None, trim: bool = False) -> None:
-        self.clips, self.cache, self.trim = clips, cache, trim
+    def __init__(
+        self, clips: Sequence[Clip], cache: FeatureCache | None, trim: bool = False, with_audio: bool = False
+    ) -> None:
+        self.clips, self.cache, self.trim, self.with_audio = clips, cache, trim, with_audio
 
     def __getitem__(self, index: list[int]) -> Batch:
         clips = [self.clips[i] for i in index]
         found = [self.cache.read(clip) if self.cache else None for clip in clips]
-        waveforms = [clip.read() for clip, features in zip(clips, found, strict=True) if features is None]
+        waves = {i: clip.read() for i, clip in enumerate(clips) if found[i] is None or self.with_audio}
+        waveforms = [wave for i, wave in waves.items() if found[i] is None]
         hits = [features for features in found if features is not None]
         frames = [features.frames for features in hits if features.frames is not None]
         return Batch(
@@ -61,6 +91,7 @@ class BatchReader(Dataset[Batch]):
             vectors=torch.stack([features.vectors for features in hits]) if hits else None,
             frames=torch.cat(frames) if frames else None,
             frame_counts=[len(own) for own in frames],
+            every_wave=PackedBatch.of(list(waves.values()), self.trim) if hits and self.with_audio else None,
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from itertools import count, islice, repeat
 
 import numpy as np
 
@@ -14,7 +14,7 @@ class TrainingBatches:
     """An endless run of batches, cut into epochs of equal length, and dealt to the ranks in turn.
 
     Every batch gives the unlabelled clips their share of the budget, and the labelled ones the rest. Each of the two
-    goes through its clips in shuffled passes; an epoch is about one pass over the labelled ones.
+    goes through its clips in shuffled passes; an epoch is about one pass over the labelled ones, or `at_least` batches.
     """
 
     def __init__(
@@ -26,13 +26,14 @@ class TrainingBatches:
         seed: int,
         rank: int = 0,
         world_size: int = 1,
+        at_least: int = 1,
     ) -> None:
         share = unlabelled_share if unlabelled else 0
         self._streams = [_Stream(labelled, 0, budget * (1 - share), (seed, 0))]
         if share:
             self._streams.append(_Stream(unlabelled, len(labelled), budget * share, (seed, 1)))
         self._rank, self._world_size = rank, world_size
-        self._length = -(-self._streams[0].batches_a_pass() // world_size)
+        self._length = max(at_least, -(-self._streams[0].batches_a_pass() // world_size))
         self.consumed = 0  # counted by whoever trains on the batches: loaders read ahead
         self._rewind()
 
@@ -68,6 +69,8 @@ class _Stream:
         return sum(1 for _ in fill(self._pass(0), self._sizes.__getitem__, self._budget))
 
     def batches(self) -> Iterator[list[int]]:
+        if not self._sizes:
+            yield from repeat([])
         endless = (index for number in count() for index in self._pass(number))
         for batch in fill(endless, self._sizes.__getitem__, self._budget):
             yield [index + self._offset for index in batch]

@@ -1,7 +1,9 @@
 """Dividing clips so that no speaker, and no recording, is on both sides."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ssl_ser.data.classes import keep_classes, without_model_labels
 from ssl_ser.data.clips import Clip
@@ -24,6 +26,12 @@ class Splits:
     folds: int = 1  # of which the test set is one
     namesakes: list[str] = field(default_factory=list)  # test speakers who may have been trained on
     label_map: dict[str, str] = field(default_factory=dict)  # the synonyms and renamings that were applied
+    streamed: list[str] = field(default_factory=list)  # corpora of which `unlabelled` holds only a sample
+
+    @cached_property
+    def sources(self) -> set[str]:
+        """The corpora that are learned from for their own sake, and not to adapt to."""
+        return {clip.corpus for clip in self.train or self.unlabelled} - set(self.targets)
 
     def parts(self) -> dict[str, list[Clip]]:
         return {"train": self.train, "validation": self.validation, "unlabelled": self.unlabelled, "test": self.test}
@@ -85,6 +93,27 @@ def split_clips(corpora: dict[str, list[Clip]], classes: list[str], rule: SplitR
             "Check the corpus's columns, --data.labels and the choice of speakers.",
         )
     return splits
+
+
+def hide_labels(splits: Splits, share: float, rule: SplitRule, columns: Columns) -> Splits:
+    """Keep `share` of each class's labels, and at least one. Validation and a target's shots keep theirs."""
+    if share == 1:
+        return splits
+    by_class = defaultdict(list)
+    for clip in sorted(splits.train, key=lambda clip: digest(rule.split_seed, clip.content)):
+        if columns.annotated(clip) and clip.corpus not in splits.targets:
+            by_class[clip.label].append(clip)
+    hidden = {id(clip): clip for own in by_class.values() for clip in own[max(1, round(share * len(own))) :]}
+    return replace(
+        splits,
+        train=[clip for clip in splits.train if id(clip) not in hidden],
+        unlabelled=[_without_labels(clip, columns) for clip in hidden.values()] + splits.unlabelled,
+    )
+
+
+def unlabelled_splits(sample: list[Clip], held_out: list[Clip], columns: Columns) -> Splits:
+    sample, held_out = ([_without_labels(clip, columns) for clip in clips] for clips in (sample, held_out))
+    return Splits([], validation=held_out, unlabelled=sample)
 
 
 def refuse_leaks(

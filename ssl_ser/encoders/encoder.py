@@ -38,6 +38,8 @@ class SpeechEncoder(nn.Module):
         self.frozen_states = self.state_count  # how many of the lowest states training cannot change
         self.activation_checkpointing = False
         self.packed: bool | None = None  # None: packed on CUDA, plain elsewhere
+        self.pretraining_tensors: dict[str, Tensor] = {}  # what its checkpoint has of a quantiser and a mask embedding
+        self.register_parameter("masked_spec_embed", None)
         self.requires_grad_(False).eval()
 
     def tune(
@@ -56,6 +58,15 @@ class SpeechEncoder(nn.Module):
             self.frozen_states = 0
             self._parts(0).requires_grad_(True)
             self.feature_extractor.requires_grad_(convolutions)
+
+    def mask_embedding(self) -> Tensor:
+        """What stands in for a hidden frame: the learned vector, else the checkpoint's, else zeros."""
+        known = self._parameters["masked_spec_embed"]
+        known = self.pretraining_tensors.get("masked_spec_embed", torch.zeros(self.width)) if known is None else known
+        return known.to(next(self.encoder.parameters()).device, non_blocking=True)
+
+    def learn_mask_embedding(self) -> None:
+        self.masked_spec_embed = nn.Parameter(self.mask_embedding().detach().clone())
 
     def train(self, mode: bool = True) -> Self:
         """Frozen parts never use dropout, so they compute what the cache holds."""

@@ -9,7 +9,8 @@ import torch
 
 from ssl_ser.encoders.architecture import Architecture
 from ssl_ser.encoders.encoder import SpeechEncoder
-from ssl_ser.encoders.weights import EncoderFiles, assign_tensors
+from ssl_ser.encoders.scratch import random_encoder
+from ssl_ser.encoders.weights import PRETRAINING_PARTS, EncoderFiles, assign_tensors
 from ssl_ser.errors import require
 
 _DROPOUTS = ("hidden_dropout", "attention_dropout", "activation_dropout", "feat_proj_dropout")
@@ -28,6 +29,8 @@ class PretrainedEncoder:
         lora_alpha: Adapters are scaled by alpha / rank.
         dropout: Dropout in the tuned layers. By default, the checkpoint's own.
         activation_checkpointing: Save memory by computing each tuned layer again in the backward pass.
+        from_scratch: Take only the checkpoint's shape, start from random weights, and train all of them. A folder
+            with a config.json is enough.
     """
 
     def __init__(
@@ -40,7 +43,11 @@ class PretrainedEncoder:
         lora_alpha: float = 16,
         dropout: float | None = None,
         activation_checkpointing: bool = False,
+        from_scratch: bool = False,
     ) -> None:
+        if from_scratch:
+            require(not lora_rank, "LoRA adapts pretrained weights, so it cannot go with --model.encoder.from_scratch.")
+            tuned_layers, tune_convolutions = "all", True
         require(num_layers is None or num_layers > 0, "--model.encoder.num_layers must be 1 or more.")
         require(tuned_layers == "all" or tuned_layers >= 0, "--model.encoder.tuned_layers must be 0 or more, or all.")
         require(lora_rank >= 0, "--model.encoder.lora_rank must be 0 or more.")
@@ -52,7 +59,7 @@ class PretrainedEncoder:
         self.checkpoint, self.num_layers, self.dropout = checkpoint, num_layers, dropout
         self.tuned_layers: int | Literal["all"] = "all" if lora_rank and not tuned_layers else tuned_layers
         self.tune_convolutions, self.lora_rank, self.lora_alpha = tune_convolutions, lora_rank, lora_alpha
-        self.activation_checkpointing = activation_checkpointing
+        self.activation_checkpointing, self.from_scratch = activation_checkpointing, from_scratch
 
     def architecture(self) -> Architecture:
         """Needs only the small files, so a wrong name shows before any long download."""
@@ -67,9 +74,15 @@ class PretrainedEncoder:
 
     @cached_property
     def _frozen(self) -> SpeechEncoder:
+        if self.from_scratch:
+            return random_encoder(self.architecture())
         with torch.device("meta"):
             encoder = SpeechEncoder(self.architecture())
-        assign_tensors(encoder, EncoderFiles(self.checkpoint).tensors(), f"Encoder '{self.checkpoint}'")
+        tensors = EncoderFiles(self.checkpoint).tensors()
+        assign_tensors(encoder, tensors, f"Encoder '{self.checkpoint}'")
+        encoder.pretraining_tensors = {
+            k: v.float().clone() for k, v in tensors.items() if k.startswith(PRETRAINING_PARTS)
+        }
         return encoder
 
     def load(self) -> SpeechEncoder:

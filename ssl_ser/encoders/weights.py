@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from ssl_ser.encoders.architecture import FAMILIES, Architecture
@@ -18,11 +18,14 @@ from ssl_ser.storage import check_format, read_json
 # The encoder's part of a model folder; `models/folder.py` writes it.
 MODEL_FORMAT = 1
 MODEL_DESCRIPTION, MODEL_WEIGHTS = "model.json", "model.safetensors"
+PUBLISHED = "encoder"  # beside the model folder of a run with a pretext task: its encoder, for transformers
+MASK_EMBEDDING = "masked_spec_embed"
+PRETRAINING_PARTS = (MASK_EMBEDDING, "quantizer.", "project_q.", "project_hid.")
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _OPTION = "--model.encoder.checkpoint"
 _FAMILY_PREFIX = re.compile(rf"^({'|'.join(FAMILIES)}|model)\.")
-_WEIGHT_NORM = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
+WEIGHT_NORM = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
 _WHISPER_PARTS = {
     "encoder.conv": "feature_extractor.conv",
     "embed_positions": "pos_conv_embed",
@@ -66,8 +69,11 @@ class EncoderFiles:
     def tensors(self) -> dict[str, Tensor]:
         """All tensors, with the encoder's under this package's names."""
         tensors = {name: tensor for path in self._weight_files() for name, tensor in read_tensors(path).items()}
-        if self.own:
-            return {name.removeprefix("encoder."): tensor for name, tensor in tensors.items()}
+        if self.folder and self.own:
+            published = self.folder.absolute().parent / PUBLISHED / MODEL_WEIGHTS
+            heads = read_tensors(published) if published.is_file() else {}
+            own = {name.removeprefix("encoder."): tensor for name, tensor in tensors.items()}
+            return {name: tensor for name, tensor in heads.items() if name.startswith(PRETRAINING_PARTS)} | own
         return {_own_name(name): tensor for name, tensor in tensors.items()}
 
     def _weight_files(self) -> list[Path]:
@@ -124,6 +130,13 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         ) from error
 
 
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    path.touch()
+    usual = path.stat().st_mode
+    save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, path, {"format": "pt"})
+    path.chmod(usual)  # safetensors writes for the owner alone, but a shipped folder should be readable as any other
+
+
 def assign_tensors(module: nn.Module, tensors: Mapping[str, Tensor], source: object) -> None:
     """Give `module` every one of its tensors, in fp32. None is ever left at a random start."""
     expected = module.state_dict()
@@ -137,6 +150,6 @@ def assign_tensors(module: nn.Module, tensors: Mapping[str, Tensor], source: obj
 
 
 def _own_name(name: str) -> str:
-    for theirs, ours in (_WEIGHT_NORM | _WHISPER_PARTS).items():
+    for theirs, ours in (WEIGHT_NORM | _WHISPER_PARTS).items():
         name = name.replace(theirs, ours)
     return _FAMILY_PREFIX.sub("", name)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file
 
 from ssl_ser import __version__
 from ssl_ser.data.audio import SAMPLE_RATE
@@ -20,6 +19,7 @@ from ssl_ser.encoders.weights import (
     assign_tensors,
     read_description,
     read_tensors,
+    write_tensors,
 )
 from ssl_ser.errors import InputError, require
 from ssl_ser.models.heads import ClassHead, Head, ValueHead
@@ -54,10 +54,7 @@ def describe(model: EmotionModel) -> dict[str, Any]:
 def save_model(model: EmotionModel, folder: Path, provenance: dict[str, Any]) -> None:
     with atomically(folder) as scratch:
         write_json(scratch / MODEL_DESCRIPTION, describe(model) | {"provenance": provenance})
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in merged_state(model).items()}
-        save_file(tensors, scratch / MODEL_WEIGHTS)
-        # safetensors writes for the owner alone, but a shipped folder should be as readable as any other file.
-        (scratch / MODEL_WEIGHTS).chmod((scratch / MODEL_DESCRIPTION).stat().st_mode)
+        write_tensors(scratch / MODEL_WEIGHTS, merged_state(model))
         remove(folder)
 
 

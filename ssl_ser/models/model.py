@@ -83,8 +83,10 @@ class EmotionModel(nn.Module):
             assert batch.audio is not None
             return self.pool(batch.audio)
         fresh = iter(self._frozen_features(batch.audio, cache.with_frames) if batch.audio else ())
-        pairs = zip(batch.clips, batch.features(), strict=True)
-        features = [cached or cache.write(clip, next(fresh)) for clip, cached in pairs]
+        features = [
+            cached or (next(fresh) if index < 0 else cache.write(clip, next(fresh)))  # a stream would flush the cache
+            for index, clip, cached in zip(batch.indices, batch.clips, batch.features(), strict=True)
+        ]
         vectors = torch.stack([own.vectors for own in features])
         if not cache.with_frames:
             return vectors

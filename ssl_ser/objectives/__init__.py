@@ -7,6 +7,23 @@ from ssl_ser.objectives.dimension import Dimension
 from ssl_ser.objectives.discriminant import Discriminant
 from ssl_ser.objectives.emotion import Emotion
 from ssl_ser.objectives.entropy import TargetEntropy
+from ssl_ser.objectives.pretext.contrastive import MaskedContrastive
+from ssl_ser.objectives.pretext.units import MaskedUnits
+from ssl_ser.objectives.pretext.utterances import UtteranceContrastive
+from ssl_ser.objectives.pseudo_labels import PseudoLabels
 from ssl_ser.objectives.ridge import RidgeProbe
 
-__all__ = ["Adversary", "Auxiliary", "Dimension", "Discriminant", "Emotion", "Objective", "RidgeProbe", "TargetEntropy"]
+__all__ = [
+    "Adversary",
+    "Auxiliary",
+    "Dimension",
+    "Discriminant",
+    "Emotion",
+    "MaskedContrastive",
+    "MaskedUnits",
+    "Objective",
+    "PseudoLabels",
+    "RidgeProbe",
+    "TargetEntropy",
+    "UtteranceContrastive",
+]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from ssl_ser.data.splits import Splits
 from ssl_ser.errors import InputError, require
 from ssl_ser.models.heads import Head
 from ssl_ser.models.model import EmotionModel
+from ssl_ser.objectives.views import Views
 
 Embed = Callable[[Sequence[Clip]], Tensor]
 
@@ -25,13 +28,20 @@ class NothingToLearn(InputError):
 
 @dataclass
 class Step:
-    """One batch, encoded once for all objectives."""
+    """One batch. Each of its views is encoded once for all objectives."""
 
-    model: EmotionModel
-    clips: list[Clip]
+    views: Views
     unlabelled: list[bool]  # which clips are target or extra audio
-    embedding: Tensor  # [clips, embedding size]
     progress: float  # from 0 at the first step of training to 1 at the last
+
+    def __post_init__(self) -> None:
+        self.model, self.clips, self.random = self.views.model, self.views.batch.clips, self.views.random
+        self.device = self.model.standardiser.mean.device
+
+    @cached_property
+    def embedding(self) -> Tensor:
+        """[clips, embedding size], of the augmented view; without augmentation, that is the plain one."""
+        return self.model.layer_pooling(self.views.augmented())
 
     @cached_property
     def emotion_logits(self) -> Tensor:
@@ -41,8 +51,8 @@ class Step:
         """Ganin's schedule, 2 / (1 + exp(-speed * progress)) - 1. A speed of 0 means 1 from the start."""
         return math.tanh(speed * self.progress / 2) if speed else 1.0
 
-    def tensor(self, values: Sequence[float] | np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
-        return on_device(torch.as_tensor(values, dtype=dtype), self.embedding.device)
+    def tensor(self, values: Sequence[object] | np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
+        return on_device(torch.as_tensor(values, dtype=dtype), self.device)
 
 
 @dataclass
@@ -57,6 +67,11 @@ class Loss:
     sums: dict[str, Tensor] = field(default_factory=dict)  # further figures to log, divided by the same count
 
 
+class Verdict(NamedTuple):
+    concern: str = ""  # what to warn of
+    collapsed: bool = False  # such weights are never shipped
+
+
 class Objective(nn.Module):
     """A training method.
 
@@ -67,7 +82,11 @@ class Objective(nn.Module):
 
     has_gradient = True
     uses_unlabelled = False
-    needs_emotion_head = False
+    adapts = True  # if it uses unlabelled audio, that is for the sake of a target
+    uses_embedding = True
+    needs_emotion_head = needs_audio = needs_augmentation = False
+    validates = False  # `forward` also runs on validation clips, in evaluation mode, and `review` gets the outcome
+    held_out_clips: int | None = None  # on at most this many
     scored_column: str | None = None  # a column that can rank checkpoints and be tested on
     domain_column: str | None = None  # a column to keep on unlabelled clips
 
@@ -91,6 +110,20 @@ class Objective(nn.Module):
 
     def forward(self, step: Step) -> Loss:
         raise NotImplementedError
+
+    def after_step(self, model: EmotionModel, step: int) -> None:
+        """Follow a change of the weights."""
+
+    def figures(self, means: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The numbers to log, given a `Loss`'s sums divided by its count."""
+        return {name: mean for name, mean in means.items() if not mean.ndim}
+
+    def review(self, means: dict[str, Tensor]) -> tuple[dict[str, float], Verdict]:
+        """As `figures`, for all validation clips."""
+        raise NotImplementedError
+
+    def save(self, folder: Path, name: str) -> None:
+        """Write what users should keep into the run's folder. `name` is the objective's name in the recipe."""
 
 
 def column_values(clips: Sequence[Clip], column: str) -> list[str]:

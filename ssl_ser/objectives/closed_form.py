@@ -8,7 +8,7 @@ from ssl_ser.data.splits import Splits
 from ssl_ser.errors import require
 from ssl_ser.models.heads import ClassHead, Head
 from ssl_ser.models.model import EmotionModel
-from ssl_ser.objectives.base import Embed, Objective
+from ssl_ser.objectives.base import Embed, NothingToLearn, Objective
 from ssl_ser.objectives.emotion import balanced_weights
 
 Linear = tuple[Tensor, Tensor]  # weight [classes, features] and bias
@@ -18,12 +18,14 @@ class ClosedForm(Objective):
     has_gradient = False
     scored_column = "label"
 
-    def __init__(self, penalty: float) -> None:
-        super().__init__()
+    def __init__(self, penalty: float, optional: bool = False) -> None:
+        super().__init__(optional=optional)
         require(penalty > 0, "The penalty must be above 0.")
         self.penalty = penalty
 
     def inspect(self, splits: Splits) -> list[Head]:
+        if not splits.classes:
+            raise NothingToLearn("there are no labelled clips. Give some with --data.train.")
         self.classes = splits.classes
         return [ClassHead("label", splits.classes)]
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.splits import Splits
@@ -20,15 +22,24 @@ class Emotion(Objective):
         class_weights: Weigh each class by the inverse of its frequency, as UAR does.
         label_smoothing: Share of each target that is spread over all classes.
         soft_labels: Learn the shares of the raters' votes, for the clips that have votes.
+        mixup: Above 0, learn from blends of two labelled clips' vectors and labels, in shares drawn from
+            Beta(mixup, mixup) (Zhang et al., 2018).
     """
 
     scored_column = "label"
 
     def __init__(
-        self, weight: float = 1.0, class_weights: bool = True, label_smoothing: float = 0.0, soft_labels: bool = False
+        self,
+        weight: float = 1.0,
+        class_weights: bool = True,
+        label_smoothing: float = 0.0,
+        soft_labels: bool = False,
+        mixup: float = 0.0,
     ) -> None:
         super().__init__(weight)
         require(0 <= label_smoothing < 1, "label_smoothing must be at least 0 and below 1.")
+        require(mixup >= 0, "mixup must be 0 or more.")
+        self.mixup = mixup
         self.class_weights, self.label_smoothing, self.soft_labels = class_weights, label_smoothing, soft_labels
 
     def inspect(self, splits: Splits) -> list[Head]:
@@ -46,8 +57,16 @@ class Emotion(Objective):
         clip_weights = shares @ self.weights  # 0 for an unlabelled clip
         targets = (1 - self.label_smoothing) * shares * self.weights
         targets += self.label_smoothing * clip_weights[:, None] / len(self.classes)
-        total = F.cross_entropy(step.emotion_logits, step.tensor(targets), reduction="sum")
-        return Loss(total, float(clip_weights.sum()))
+        logits, wanted = self._blend(step, targets) if self.mixup else (step.emotion_logits, targets)
+        return Loss(F.cross_entropy(logits, step.tensor(wanted), reduction="sum"), float(clip_weights.sum()))
+
+    def _blend(self, step: Step, targets: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        partners, labelled = np.arange(len(targets)), np.flatnonzero(targets.any(1))
+        partners[labelled] = step.random.permutation(labelled)
+        shares, vectors = step.random.beta(self.mixup, self.mixup, (len(targets), 1)), step.views.augmented()
+        blends = vectors.lerp(vectors[step.tensor(partners, torch.long)], step.tensor(shares)[..., None])
+        logits = step.model.head_of["label"](step.model.layer_pooling(blends))
+        return logits, targets + shares * (targets[partners] - targets)
 
     def _shares(self, clips: Sequence[Clip]) -> np.ndarray:
         """[clips, classes]; a row sums to 1, or to 0 without a label."""

@@ -11,10 +11,11 @@ class RidgeProbe(ClosedForm):
 
     Args:
         penalty: The ridge penalty, as a multiple of the number of features.
+        optional: Leave it out, rather than stop, when a pretraining run has no labels.
     """
 
-    def __init__(self, penalty: float = 0.3) -> None:
-        super().__init__(penalty)
+    def __init__(self, penalty: float = 0.3, optional: bool = False) -> None:
+        super().__init__(penalty, optional)
 
     def solve(self, features: Tensor, labels: Tensor, weights: Tensor) -> Linear:
         targets, penalty = 2 * F.one_hot(labels, len(self.classes)).float() - 1, self.penalty * features.shape[1]

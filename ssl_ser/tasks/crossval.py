@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _OWN_OPTIONS = ("seeds", "matrix", "keep_models")
 _LISTS = ("skipped_as_too_short", "test_speakers_with_namesakes")
-_OF_EACH_RUN = ("seed", "fold", "speakers", "clips", "split_fingerprint", "selected_step", "statistics")
+_OF_EACH_RUN = ("seed", "fold", "speakers", "clips", "split_fingerprint", "selected_step", "statistics", "held_out")
 
 
 def cross_validate(
@@ -77,6 +77,9 @@ def _plan(whole: Experiment, seeds: Sequence[int], matrix: bool) -> Iterator[tup
         pair = replace(whole, task=fresh(whole.task), data=data)
         pair.load_data()
         announce(data.splits)
+        require(
+            pair.task.inspect(data), "crossval needs predictions to score. Give labelled clips, and a probe a weight."
+        )
         require(data.splits.folds > 1, "There are no speakers to divide into folds. Give a corpus with labels.")
         source = data.splits.train[0].corpus if matrix else ""
         for fold, seed in product(range(data.splits.folds), seeds):
@@ -133,7 +136,7 @@ def _pool(outcomes: Sequence[Outcome], seeds: Sequence[int]) -> Outcome:
         "unscored_clips": sum(own["unscored_clips"] for own in protocols),
         **{key: sorted({name for own in protocols for name in own[key]}) for key in _LISTS},
         "seeds": list(seeds),
-        "folds": [{name: own[name] for name in each_run} for own in protocols],
+        "folds": [{name: own.get(name) for name in each_run} for own in protocols],
     }
     return Outcome(
         [row for outcome in outcomes for row in outcome.test],

@@ -11,10 +11,11 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ssl_ser.data.augmentation import Augmentation
 from ssl_ser.data.batches import Batch
-from ssl_ser.data.classes import classes_of
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.folds import Columns
+from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.pretrained import PretrainedEncoder
 from ssl_ser.errors import require, some
 from ssl_ser.evaluation.calibration import fit_temperature
@@ -26,7 +27,10 @@ from ssl_ser.models.standardiser import MIN_CLIPS, POOLED, Moments
 from ssl_ser.models.time_pooling import Attentive, Mean, TimePooling
 from ssl_ser.objectives import Emotion, Objective
 from ssl_ser.objectives.base import NothingToLearn, Step
+from ssl_ser.objectives.pretext.base import Pretext
+from ssl_ser.objectives.views import Views
 from ssl_ser.tasks.gradients import GradientGuard
+from ssl_ser.tasks.held_out import Review, logged, review
 from ssl_ser.tasks.optimisation import Optimisation
 from ssl_ser.tasks.passes import corpus_members, embed, fit_statistics, summed_over_ranks
 from ssl_ser.tasks.scoring import ScoringTask
@@ -48,6 +52,7 @@ class EmotionTask(ScoringTask):
             audio, so it is a protocol of its own, and reports say so.
         calibrate: Fit the temperature of the probabilities on the validation speakers.
         trim_silence: Cut the silence from both ends of each clip.
+        augmentation: What training does to the clips. By default, nothing.
         optimisation: Learning rates and their schedule.
     """
 
@@ -62,12 +67,13 @@ class EmotionTask(ScoringTask):
         calibrate: bool = True,
         trim_silence: bool = False,
         optimisation: Optimisation = Optimisation(),  # noqa: B008
+        augmentation: Augmentation = Augmentation(),  # noqa: B008
     ) -> None:
         super().__init__()
         objectives = objectives or {"emotion": Emotion()}
-        self.adapts = any(objective.uses_unlabelled for objective in objectives.values())
+        self.adapts = any(objective.uses_unlabelled and objective.adapts for objective in objectives.values())
         self.objectives = {name: objective for name, objective in objectives.items() if objective.weight}
-        self.pretrained, self.optimisation = encoder, optimisation
+        self.pretrained, self.optimisation, self.augmentation = encoder, optimisation, augmentation
         self.standardise_per_corpus, self.trim_silence = standardise_per_corpus, trim_silence
         self.per_speaker, self.calibrate = standardise_per_speaker, calibrate
         self._poolings = (time_pooling or Mean(), layer_pooling or WeightedLayers())
@@ -76,18 +82,35 @@ class EmotionTask(ScoringTask):
             "--model.standardise_per_speaker needs a frozen encoder, and time pooling that learns nothing.",
         )
         self.validation: list[Scored] = []  # by the weights that were selected and calibrated
-        self.seed = 0
+        self.reviews: dict[int, Review] = {}  # of the objectives that judge themselves, by step
+        self.seed = self.shipped_step = 0
         self.prepared = False
 
     @property
     def has_gradient(self) -> bool:
         return any(objective.has_gradient for objective in self.objectives.values())
 
+    @property
+    def pretexts(self) -> list[Pretext]:
+        return [objective for objective in self.objectives.values() if isinstance(objective, Pretext)]
+
+    @property
+    def only_pretrains(self) -> bool:
+        """Whether all gradients come from pretext tasks. A closed-form head may still judge the outcome."""
+        return self.has_gradient and all(own in self.pretexts for own in self.objectives.values() if own.has_gradient)
+
+    @property
+    def trains_embedding(self) -> bool:
+        return any(own.has_gradient and own.uses_embedding for own in self.objectives.values())
+
     def columns(self) -> Columns:
         scored = [name for objective in self.objectives.values() if (name := objective.scored_column)]
-        require(scored, "No objective learns anything that can be tested. Give Emotion or Dimension a weight.")
+        require(
+            scored or self.only_pretrains,
+            "No objective learns anything that can be tested. Give Emotion or Dimension a weight.",
+        )
         domains = [name for objective in self.objectives.values() if (name := objective.domain_column)]
-        return Columns(["label"] if "label" in scored else scored, domains)
+        return Columns(scored if scored and "label" not in scored else ["label"], domains)
 
     def inspect(self, data: EmotionData) -> list[Head]:
         """Check the objectives against the data, and collect their heads."""
@@ -99,7 +122,7 @@ class EmotionTask(ScoringTask):
                 require(objective.optional, f"Objective '{name}' cannot run: {error}")
                 log.info(f"Leaving out the objective '{name}': {str(error).split('. ')[0]}.")
                 del self.objectives[name]
-        columns = [head.column for head in heads]
+        columns, tuned = [head.column for head in heads], self.pretrained.tuned_layers
         require(len(set(columns)) == len(columns), f"Two objectives predict the same column, among: {some(columns)}.")
         for name, objective in self.objectives.items():
             require(
@@ -107,8 +130,13 @@ class EmotionTask(ScoringTask):
                 f"Objective '{name}' needs emotion predictions. Give an Emotion objective a weight.",
             )
             require(
-                objective.has_gradient or not (self.has_gradient or self.pretrained.tuned_layers),
-                f"Objective '{name}' is solved once, which any training would undo. Use it alone, on a frozen encoder.",
+                objective.has_gradient or self.only_pretrains or not (self.has_gradient or tuned),
+                f"Objective '{name}' is solved once, which any training would undo. Use it alone, on a frozen encoder, "
+                "or beside pretext tasks.",
+            )
+            require(
+                self.augmentation.changes_anything or not objective.needs_augmentation,
+                f"Objective '{name}' compares two views of a clip. Vary them, as by --model.augmentation.crop 0.5",
             )
         return heads
 
@@ -120,31 +148,39 @@ class EmotionTask(ScoringTask):
         require(POOLED not in own, f"'{POOLED}' names the statistics of all corpora together. Rename that corpus.")
         self.own_statistics = {(clip.origin, clip.corpus) for clip in splits.seen() if clip.corpus in own}
         default = next((name for name in splits.targets if name in own), POOLED)
-        if lacking := sorted(set(splits.classes) - classes_of(splits.train)):
-            log.warning(f"No training speaker has the classes {some(lacking)}, so they cannot be learned.")
         torch.manual_seed(seed)
         self.model = EmotionModel(
             self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default, self.trim_silence, self.per_speaker
         )
+        if self.only_pretrains:  # DDP wants no parameter that the losses leave out
+            for part in (self.model.heads, *(() if self.trains_embedding else self._poolings)):
+                part.requires_grad_(False)
         for objective in self.objectives.values():
             objective.build(self.model)
         self.objective_modules = nn.ModuleList(self.objectives.values())
-        self._unlabelled_from = len(splits.train)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit":
-            self.data.start_training(self.seed, any(own.uses_unlabelled for own in self.objectives.values()))
+            objectives = self.objectives.values()
+            with_audio = self.augmentation.needs_audio or any(own.needs_audio for own in objectives)
+            self.data.start_training(self.seed, any(own.uses_unlabelled for own in objectives), with_audio)
 
     def on_fit_start(self) -> None:
         self.eval()
         self.measure_speakers(self.data.splits.seen())
         if not self.prepared:
-            self._fit_statistics()
-            for objective in self.objectives.values():
-                objective.prepare(self.model, self.data.splits, partial(embed, self))
+            if self.trains_embedding or not self.only_pretrains:
+                fit_statistics(self)
+            self._prepare([own for own in self.objectives.values() if own.has_gradient or not self.only_pretrains])
+            if self.pretexts:
+                self.reviews[0] = review(self)
             self.prepared = True
         self.train()
+
+    def _prepare(self, objectives: list[Objective]) -> None:
+        for objective in objectives:
+            objective.prepare(self.model, self.data.splits, partial(embed, self))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         trainer = self.trainer
@@ -157,36 +193,68 @@ class EmotionTask(ScoringTask):
         optimiser, schedule = self.optimisation.build(self.model.encoder, self.parameters(), self.total_steps)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def training_step(self, batch: Batch) -> Tensor:
-        self._seed_step()
-        self.guard.clips = batch.clips
-        model, unlabelled = self.model, [index >= self._unlabelled_from for index in batch.indices]
-        vectors = model.pool_batch(batch, self.data.cache)
-        with torch.autocast(self.device.type, enabled=False):
-            if model.tunes_vectors:
-                moments = Moments.of(vectors, corpus_members(model, batch.clips, unlabelled))
+    def make_step(self, batch: Batch, random: np.random.Generator, progress: float = 1.0) -> Step:
+        model, splits = self.model, self.data.splits
+        unlabelled = [not 0 <= index < len(splits.train) for index in batch.indices]
+
+        def follow_statistics(vectors: Tensor) -> None:
+            if self.training and model.tunes_vectors:
+                moments = Moments.of(vectors, corpus_members(self, batch.clips, unlabelled))
                 model.standardiser.follow(summed_over_ranks(moments), model.constant_states)
-            embedding = self.embed(vectors, batch.clips)
-            step = Step(model, batch.clips, unlabelled, embedding, self.global_step / self.total_steps)
-            losses = {name: objective(step) for name, objective in self.objectives.items()}
+
+        standardise, precision = (
+            partial(self.standardise, clips=batch.clips),
+            self.trainer.precision_plugin.forward_context,
+        )
+        views = Views(
+            model, batch, random, standardise, self.augmentation, self.data.cache, precision, follow_statistics
+        )
+        return Step(views, unlabelled, progress)
+
+    def training_step(self, batch: Batch) -> Tensor:
+        self.guard.clips = batch.clips
+        step = self.make_step(batch, self._seed_step(), self.global_step / self.total_steps)
+        with torch.autocast(self.device.type, enabled=False):
+            losses = {name: objective(step) for name, objective in self.objectives.items() if objective.has_gradient}
         # DDP averages the ranks' gradients, so dividing by the mean count gives the mean over all ranks' clips.
         counts = self.trainer.strategy.reduce(step.tensor([loss.count for loss in losses.values()]), reduce_op="mean")
-        total = embedding.new_zeros(())
+        total = counts.new_zeros(())
         figures: dict[str, Tensor] = {}
         for (name, loss), count in zip(losses.items(), counts.clamp(min=1e-12), strict=True):
             total = total + self.objectives[name].weight * loss.total / count
             if loss.count:
-                sums = {"loss": loss.total, **loss.sums}
-                figures |= {f"train/{name}/{kind}": value.detach() / loss.count for kind, value in sums.items()}
+                means = {
+                    kind: value.detach() / loss.count for kind, value in ({"loss": loss.total} | loss.sums).items()
+                }
+                figures |= {f"train/{name}/{kind}": own for kind, own in self.objectives[name].figures(means).items()}
         self.log_dict(figures | {"train/loss": total.detach()}, batch_size=len(batch.clips))
         return total
 
-    def _seed_step(self) -> None:
-        """Dropout then depends on the position in the run alone, and resuming needs no saved random state."""
-        batches = self.data.batches
-        seed = int(np.random.SeedSequence((self.seed, batches.consumed, self.global_rank)).generate_state(1)[0])
-        batches.consumed += 1
+    def _seed_step(self) -> np.random.Generator:
+        """Dropout and views then depend on the position in the run alone, and resuming needs no saved random state."""
+        seeds = np.random.SeedSequence((self.seed, self.data.batches.consumed, self.global_rank))
+        self.data.consume()
+        seed = int(seeds.generate_state(1)[0])
         (torch.default_generator.manual_seed if self.device.type == "cpu" else torch.manual_seed)(seed)
+        return np.random.default_rng(seeds)
+
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        super().optimizer_step(*arguments, **options)
+        for objective in self.objectives.values():
+            objective.after_step(self.model, self.global_step)
+
+    def validation_step(self, batch: Batch) -> None:
+        if not self.only_pretrains:
+            super().validation_step(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        if not self.only_pretrains:
+            super().on_validation_epoch_end()
+        if any(objective.validates for objective in self.objectives.values()):
+            found = self.reviews[self.global_step] = review(self)
+            for concern in found["concerns"]:
+                log.warning(f"At step {self.global_step}, {concern}.")
+            self.log_dict(logged(found))
 
     def configure_gradient_clipping(
         self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
@@ -196,8 +264,19 @@ class EmotionTask(ScoringTask):
     def on_test_start(self) -> None:
         """Finish the model. No test clip has been read yet."""
         model, splits = self.model, self.data.splits
+        if self.pretexts:
+            found = self.reviews[self.shipped_step] = self.reviews.get(self.shipped_step) or review(self)
+            require(
+                not found["collapsed"],
+                f"No model was written: {'; '.join(found['concerns'])}. Start a run with lower learning rates, larger "
+                "batches, or more weight on diversity.",
+            )
         if model.tunes_vectors:
-            self._fit_statistics()  # the running ones lag behind the weights, and were taken with dropout
+            fit_statistics(self)  # the running ones lag behind the weights, and were taken with dropout
+        if self.only_pretrains:
+            self._prepare([own for own in self.objectives.values() if not own.has_gradient])
+        if not model.heads:
+            return
         embedding = embed(self, splits.validation).to(self.device)
         if self.calibrate and (head := model.emotion_head):
             labels = {i: head.classes.index(clip.label) for i, clip in enumerate(splits.validation) if clip.label}
@@ -208,18 +287,17 @@ class EmotionTask(ScoringTask):
             objective.finish(model, splits, partial(embed, self))
         self.measure_speakers(splits.seen() + splits.test)
 
-    def _fit_statistics(self) -> None:
-        fit_statistics(self, self.data.splits.train, self.data.splits.unlabelled if self.own_statistics else [])
-
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Frozen weights are left out, which makes saving cheap; resuming reads them from the encoder again."""
         frozen = self._frozen_weights()
         checkpoint["state_dict"] = {name: own for name, own in checkpoint["state_dict"].items() if name not in frozen}
         checkpoint["format_version"] = CHECKPOINT_FORMAT
+        checkpoint["reviews"] = self.reviews
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = self._frozen_weights() | checkpoint["state_dict"]
-        self.prepared = True
+        self.reviews, self.prepared = checkpoint.get("reviews", {}), True
 
     def _frozen_weights(self) -> dict[str, Tensor]:
-        return {name: parameter for name, parameter in self.named_parameters() if not parameter.requires_grad}
+        encoders = ((name, module) for name, module in self.named_modules() if isinstance(module, SpeechEncoder))
+        return {k: v for name, own in encoders for k, v in own.named_parameters(name) if not v.requires_grad}

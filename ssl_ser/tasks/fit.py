@@ -13,12 +13,14 @@ from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.splits import Splits
 from ssl_ser.data.store import digest
-from ssl_ser.encoders.weights import EncoderFiles
+from ssl_ser.encoders.publishing import publish
+from ssl_ser.encoders.weights import PUBLISHED, EncoderFiles
 from ssl_ser.errors import require, some
 from ssl_ser.evaluation.embedding_map import clips_to_map
 from ssl_ser.evaluation.outcome import Outcome
-from ssl_ser.evaluation.results import split_protocol, write_results
+from ssl_ser.evaluation.results import RESULTS, split_protocol, write_results
 from ssl_ser.models.folder import describe, save_model
+from ssl_ser.storage import write_json
 from ssl_ser.tasks.checkpoints import LAST, Checkpoints, read_checkpoint
 from ssl_ser.tasks.emotion import EmotionTask
 from ssl_ser.tasks.monitors import ModelWatch, layer_weights
@@ -56,7 +58,7 @@ class Experiment:
 
     def load_data(self) -> None:
         """The quick checks go first, so that a mistake costs no decoding or download."""
-        self.data.plan(self.task.columns())
+        self.data.plan(self.task.columns(), labels_optional=self.task.only_pretrains)
         self.task.inspect(self.data)
         self.task.pretrained.architecture()
         self.data.read_audio()
@@ -89,9 +91,11 @@ class Experiment:
         trainer.fit(task, datamodule=data, ckpt_path=last if resuming else None, weights_only=True)
         if not task.has_gradient:
             self.checkpoints.save(trainer, LAST)
-        step = self.checkpoints.restore_selected(trainer, task)
-        task.clips_to_map = clips_to_map(data.splits.test, data.splits.validation + data.splits.train) * with_map
+        step = task.shipped_step = self.checkpoints.restore_selected(trainer, task)
+        if with_map and task.model.heads:
+            task.clips_to_map = clips_to_map(data.splits.test, data.splits.validation + data.splits.train)
         trainer.test(task, datamodule=data, verbose=False)
+        moments = (("start", 0), ("selected", step))
         protocol = {
             "seed": task.seed,
             "split_seed": data.rule.split_seed,
@@ -101,6 +105,9 @@ class Experiment:
             "objectives": list(task.objectives),
             "selected_step": step,
             "calibrated": task.calibrate,
+            "label_share": data.label_share,
+            "held_out": {when: task.reviews[own]["figures"] for when, own in moments if own in task.reviews},
+            "streamed": data.streams.report(),
         }
         test, validation = (
             [row._replace(fold=data.rule.fold, seed=task.seed) for row in rows]
@@ -112,6 +119,11 @@ class Experiment:
     def export(self, outcome: Outcome) -> None:
         provenance = {name: outcome.protocol[name] for name in ("synthetic", "pretrained_encoder", "seed")}
         save_model(self.task.model, self.run.path / "model", provenance)
+        for name, objective in self.task.objectives.items():
+            objective.save(self.run.path, name)
+        if self.task.pretexts and self.task.pretrained.tuned_layers and not self.task.model.encoder.shape.is_whisper:
+            settings, heads = max((own.for_transformers() for own in self.task.pretexts), key=lambda pair: len(pair[1]))
+            publish(self.task.model.encoder, self.run.path / PUBLISHED, settings, heads)
 
 
 def fit(experiment: Experiment, tracking: Tracking) -> dict[str, Any] | None:
@@ -132,8 +144,14 @@ def fit(experiment: Experiment, tracking: Tracking) -> dict[str, Any] | None:
         session = stack.enter_context(tracking.session(run.path, run_id, config))
         outcome = experiment.train_and_test(trainer, session.logger(), with_map=True)
         experiment.export(outcome)
-        results = write_results(run.path, outcome)
+        results = (write_results if outcome.test else write_untested)(run.path, outcome)
         session.report(run.path, outcome, results)
+    return results
+
+
+def write_untested(folder: Path, outcome: Outcome) -> dict[str, Any]:
+    results = {"format_version": 1, "count": 0, "corpora": {}, "targets": {}, "protocol": outcome.protocol}
+    write_json(folder / RESULTS, results)
     return results
 
 
@@ -146,3 +164,5 @@ def announce(splits: Splits) -> None:
             speakers, corpora = {clip.person for clip in clips} - {None}, sorted({clip.corpus for clip in clips})
             people = f"{len(speakers)} speakers" if speakers else "unknown speakers"
             log.info(f"{name:>11}: {len(clips)} clips, {minutes:.1f} min, {people} of {some(corpora)}")
+    if splits.streamed:
+        log.info(f"{'streamed':>11}: all of {some(splits.streamed)}; the counts above include only a sample")

@@ -37,7 +37,11 @@ class RunProgress(ProgressBar):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         metrics = trainer.callback_metrics
-        shown = {name: float(metrics[name]) for name in ("train/loss", "val/uar", "val/ccc") if name in metrics}
+        shown = {
+            name: float(metrics[name])
+            for name in ("train/loss", "val/uar", "val/ccc", "val/pretext_loss")
+            if name in metrics
+        }
         self._bar.set_postfix({"epoch": trainer.current_epoch + 1} | shown, refresh=False)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

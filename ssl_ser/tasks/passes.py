@@ -16,7 +16,6 @@ from torch import Tensor
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.clips import Clip
 from ssl_ser.errors import require, some
-from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.standardiser import MIN_CLIPS, POOLED, Moments, Standardiser
 from ssl_ser.progress import progress_bar
 
@@ -26,11 +25,14 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
-def fit_statistics(task: ScoringTask, labelled: list[Clip], unlabelled: list[Clip]) -> None:
-    def members(batch: Batch) -> np.ndarray:
-        return corpus_members(task.model, batch.clips, [index >= len(labelled) for index in batch.indices])
+def fit_statistics(task: ScoringTask) -> None:
+    splits = task.data.splits
+    clips = splits.train + (splits.unlabelled if task.own_statistics or not splits.train else [])
 
-    task.model.standardiser.fit(_moments(task, labelled + unlabelled, members))
+    def members(batch: Batch) -> np.ndarray:
+        return corpus_members(task, batch.clips, [index >= len(splits.train) for index in batch.indices])
+
+    task.model.standardiser.fit(_moments(task, clips, members))
 
 
 def speaker_statistics(task: ScoringTask, clips: list[Clip]) -> Standardiser:
@@ -56,10 +58,11 @@ def embed(task: ScoringTask, clips: Sequence[Clip]) -> Tensor:
     return torch.from_numpy(np.stack(gather_in_order(rows)))
 
 
-def corpus_members(model: EmotionModel, clips: list[Clip], unlabelled: list[bool]) -> np.ndarray:
+def corpus_members(task: ScoringTask, clips: list[Clip], unlabelled: list[bool]) -> np.ndarray:
     """[domains, clips]: which clips count for which of the model's statistics."""
-    domains = np.array(model.standardiser.domains)[:, None]
-    return np.where(domains == POOLED, ~np.array(unlabelled), domains == [clip.corpus for clip in clips])
+    domains, sources = np.array(task.model.standardiser.domains)[:, None], task.data.splits.sources
+    pooled = [not hidden or clip.corpus in sources for clip, hidden in zip(clips, unlabelled, strict=True)]
+    return np.where(domains == POOLED, pooled, domains == [clip.corpus for clip in clips])
 
 
 def gather_in_order(own: dict[int, Value]) -> list[Value]:

@@ -93,7 +93,9 @@ class RunFolder:
         if not (self.path / _RECORD).exists():
             return False
         settings = self.record()["settings"]
-        return any(settings.get(f"model.encoder.init_args.{name}") for name in ("tuned_layers", "lora_rank"))
+        return any(
+            settings.get(f"model.encoder.init_args.{name}") for name in ("tuned_layers", "lora_rank", "from_scratch")
+        )
 
     def splits(self) -> Splits | None:
         """The clips of the run in this folder, if it is one."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
@@ -48,10 +49,14 @@ class ScoringTask(LightningModule):
         if self.model.per_speaker:
             self._speakers = [speaker_statistics(self, clips)]
 
-    def embed(self, vectors: Tensor, clips: Sequence[Clip]) -> Tensor:
+    def standardise(self, vectors: Tensor, clips: Sequence[Clip]) -> Tensor:
         if self._speakers:
-            return self.model.embed(vectors, [str(clip.person) for clip in clips], self._speakers[0])
-        return self.model.embed(vectors, self.domains(clips))
+            return self._speakers[0](vectors, [str(clip.person) for clip in clips])
+        return self.model.standardiser(vectors, self.domains(clips))
+
+    def embed(self, vectors: Tensor, clips: Sequence[Clip]) -> Tensor:
+        with torch.autocast(vectors.device.type, enabled=False):
+            return self.model.layer_pooling(self.standardise(vectors, clips))
 
     def on_test_start(self) -> None:
         self.measure_speakers(self.data.splits.test)
@@ -62,7 +67,8 @@ class ScoringTask(LightningModule):
         self._pending.update(zip(batch.indices, rows, strict=True))
 
     def test_step(self, batch: Batch) -> None:
-        self.validation_step(batch)
+        if self.model.heads:
+            ScoringTask.validation_step(self, batch)
 
     def on_validation_epoch_end(self) -> None:
         self._gather()

@@ -97,7 +97,7 @@ class Session:
             figures |= {f"test/{column}/{name}": value for name, value in scores.items() if isinstance(value, float)}
         logged: dict[str, Any] = figures | {
             f"report/{title}": wandb.Html(page, inject=False, data_is_not_path=True)
-            for title, page in figure_pages(folder, outcome, results).items()
+            for title, page in (figure_pages(folder, outcome, results) if outcome.test else {}).items()
         }
         if "confusion" in results:
             logged["selected/val_uar"] = results["validation"]["uar"]
@@ -107,7 +107,7 @@ class Session:
                 preds=[labels.index(row.prediction.label) for row in rows],
                 class_names=labels,
             )
-        if worst := worst_errors(outcome, max(self.audio_examples, 0)):
+        if outcome.test and (worst := worst_errors(outcome, max(self.audio_examples, 0))):
             logged["test/worst_errors"] = [
                 wandb.Audio(row.clip.read(), SAMPLE_RATE, f"{row.clip.label}, predicted {row.prediction.label}")
                 for row in worst

@@ -1,0 +1,1 @@
+"""Tasks that need no labels, and teach the encoder itself."""
