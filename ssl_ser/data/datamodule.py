@@ -155,7 +155,7 @@ class EmotionData(LightningDataModule):
 
     def _has_labels(self, columns: Columns) -> bool:
         listings = read_corpora([with_folder_labels(spec) for spec in self.specs["train"]])
-        return any(clip.votes or columns.annotated(clip) for listing in listings for clip in listing)
+        return any(clip.votes or columns.annotated(Clip.unread(clip)) for listing in listings for clip in listing)
 
     def _plan_without_labels(self, columns: Columns) -> None:
         require(
@@ -239,11 +239,7 @@ class EmotionData(LightningDataModule):
             steps = steps if splits.train else max(steps, stream.batches_a_pass(MAX_EPOCH_STEPS))
         self.streams = replace(self.streams, running=stream)
         budget = self.budget * (1 - streamed_share)
-        share = (
-            1 - self.budget * (1 - self.unlabelled_share) / budget
-            if streamed_share and budget
-            else self.unlabelled_share
-        )
+        share = (self.unlabelled_share - streamed_share) / (1 - streamed_share) if self._unlabelled else 0
         self.batches = TrainingBatches(splits.train, self._unlabelled, budget, share, seed, **ranks, at_least=steps)
 
     def consume(self) -> None:
@@ -269,7 +265,7 @@ class EmotionData(LightningDataModule):
         return self._loader(clips, batches, with_audio)
 
     def _loader(self, clips: Sequence[Clip], batches: Iterable[list[int]], with_audio: bool) -> DataLoader[Batch]:
-        loading = self._loading() | ({} if clips else {"workers": 0})
+        loading: dict[str, Any] = self._loading() | ({} if clips else {"workers": 0})
         return batch_loader(BatchReader(clips, self.cache, self.trim, with_audio), batches, **loading)
 
     def _loading(self) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class SpeechEncoder(nn.Module):
         self.activation_checkpointing = False
         self.packed: bool | None = None  # None: packed on CUDA, plain elsewhere
         self.pretraining_tensors: dict[str, Tensor] = {}  # what its checkpoint has of a quantiser and a mask embedding
-        self.register_parameter("masked_spec_embed", None)
+        self.masked_spec_embed: Tensor | None = None
         self.requires_grad_(False).eval()
 
     def tune(
@@ -61,8 +61,9 @@ class SpeechEncoder(nn.Module):
 
     def mask_embedding(self) -> Tensor:
         """What stands in for a hidden frame: the learned vector, else the checkpoint's, else zeros."""
-        known = self._parameters["masked_spec_embed"]
-        known = self.pretraining_tensors.get("masked_spec_embed", torch.zeros(self.width)) if known is None else known
+        known = self.masked_spec_embed
+        if known is None:
+            known = self.pretraining_tensors.get("masked_spec_embed", torch.zeros(self.width))
         return known.to(next(self.encoder.parameters()).device, non_blocking=True)
 
     def learn_mask_embedding(self) -> None:

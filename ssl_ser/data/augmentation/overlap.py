@@ -18,7 +18,7 @@ def overlap(audio: PackedBatch, share: float, noise_share: float, random: np.ran
         if len(clean) == 1 or random.random() < noise_share:
             other, decibels = coloured_noise([wave], random)[0], _NOISE_DECIBELS
         else:
-            other, decibels = clean[(i + random.integers(1, len(clean))) % len(clean)], _SPEECH_DECIBELS
+            other, decibels = clean[(i + int(random.integers(1, len(clean)))) % len(clean)], _SPEECH_DECIBELS
         length = min(int(random.integers(1, max(2, len(wave) // 2))), len(other))
         source, place = (int(random.integers(len(own) - length + 1)) for own in (other, wave))
         piece = at_level(other, wave, random.uniform(*decibels))[source : source + length]
