@@ -109,3 +109,13 @@ def clip(name, speaker=None, label=None, corpus="c", samples=16000, **fields):
     """A clip with no file behind it."""
     fields = {"content": name, "person": speaker and f"{corpus}/{speaker}", "origin": f"/{corpus}.csv"} | fields
     return Clip(path=f"/{corpus}/{name}.wav", corpus=corpus, speaker=speaker, label=label, samples=samples, **fields)
+
+
+def speech_folder(folder, count, seed=0):
+    """Unlabelled clips of about a second, each a run of a few tones."""
+    folder.mkdir(parents=True)
+    random = np.random.default_rng(seed)
+    for i in range(count):
+        notes = [tone(random.choice(list(PITCHES.values())), random.uniform(0.4, 0.7), random) for _ in range(2)]
+        soundfile.write(folder / f"{i}.wav", np.concatenate(notes), 16000)
+    return folder

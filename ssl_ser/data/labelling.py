@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.storage import write_csv
 
-_WHERE = ("corpus", "speaker", "start", "end", "channel", "raw")
+_WHERE = ("start", "end", "channel", "raw")
 
 
 class Labelled(NamedTuple):
@@ -17,7 +17,8 @@ class Labelled(NamedTuple):
 
 def write_manifest(path: Path, rows: Sequence[Labelled]) -> None:
     """A model's labels are marked so: they are learned from, but never validated or tested on."""
-    columns = [name for name in _WHERE if any(getattr(clip, name) is not None for clip, _ in rows)]
+    needed = (name for name in _WHERE if any(getattr(clip, name) is not None for clip, _ in rows))
+    columns = ["speaker", "corpus", *needed]
     marks = ["label_source", "confidence"] if any(clip.label for clip, _ in rows) else []
     table = (
         [clip.path, clip.label, *(getattr(clip, name) for name in columns)]

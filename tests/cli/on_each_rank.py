@@ -1,4 +1,4 @@
-"""Runs a list of commands in each process that torchrun starts."""
+"""Runs a list of commands in each process that torchrun starts. One that begins with `!` must fail."""
 
 import json
 import sys
@@ -11,5 +11,6 @@ from ssl_ser.cli.main import main
 if __name__ == "__main__":
     dist.init_process_group("gloo")
     for command in json.loads(Path(sys.argv[1]).read_text()):
-        assert main(command) == 0, command
+        fails = command[0] == "!"
+        assert main(command[fails:]) == 2 * fails, command
     dist.destroy_process_group()

@@ -14,7 +14,7 @@ from ssl_ser.models.layer_pooling import WeightedLayers
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.time_pooling import Mean
 from ssl_ser.objectives import Adversary, Auxiliary, Dimension, Emotion, TargetEntropy
-from ssl_ser.objectives.base import Step
+from tests.steps import make_step
 from tests.tiny import clip
 
 LABELLED = [
@@ -40,7 +40,9 @@ def step_for(encoders):
             head.linear.load_state_dict({"weight": torch.eye(head.outputs, 2), "bias": torch.zeros(head.outputs)})
         objective.build(model)
         embedding = torch.randn(len(clips), 2) if embedding is None else torch.tensor(embedding)
-        return Step(model, clips, [own in TARGET for own in clips], embedding.requires_grad_(), progress)
+        step = make_step(model, clips, progress=progress, unlabelled=[own in TARGET for own in clips])
+        step.embedding = embedding.requires_grad_()
+        return step
 
     return make
 
