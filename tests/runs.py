@@ -22,6 +22,7 @@ def fit_command(recipe, encoder, train, folder):
         "model.encoder.checkpoint": encoder,
         "data.train": train,
         "data.batch_seconds": 4,
+        "data.min_epoch_steps": 1,
         "trainer.max_epochs": 2,
         "trainer.precision": 32,
         "run_dir": folder,
@@ -84,7 +85,16 @@ class Trace(Callback):
             os.kill(os.getpid(), signal.Signals[self.how])
         rates = [group["lr"] for group in trainer.optimizers[0].param_groups]
         with open(f"{self.path}{trainer.global_rank}", "a") as file:
-            print(json.dumps([position, batch.indices, rates]), file=file)
+            print(
+                json.dumps(
+                    [
+                        position,
+                        [i if i >= 0 else str(c) for i, c in zip(batch.indices, batch.clips, strict=True)],
+                        rates,
+                    ]
+                ),
+                file=file,
+            )
 
 
 def read_trace(path, rank=0):

@@ -56,6 +56,7 @@ class EmotionData(LightningDataModule):
         split_seed: Seed of the split. It is apart from the training seed, so that seeds share a test set.
         shared_speakers: Whether equal speaker ids in different corpora are one person. By default, paths decide.
         allow_speaker_overlap: Split by clip, with speakers on both sides. Every report then says so.
+        allow_heard_audio: Test on audio that the encoder was pretrained on without labels. Every report then says so.
         batch_seconds: Seconds of audio in a batch, for each process.
         unlabelled_share: Share of each batch that goes to unlabelled audio, if an objective uses it.
         min_epoch_steps: An epoch is one pass over the labelled clips, but at least this many batches.
@@ -93,6 +94,7 @@ class EmotionData(LightningDataModule):
         stream: bool | None = None,
         stream_weights: list[float] | None = None,
         crop_seconds: float = 15,
+        allow_heard_audio: bool = False,
     ) -> None:
         super().__init__()
         require(batch_seconds > 0, "--data.batch_seconds must be above 0.")
@@ -124,7 +126,7 @@ class EmotionData(LightningDataModule):
             num_workers,
         )
         self.label_share, self.min_epoch_steps = label_share, min_epoch_steps
-        self.streams = Streams(stream, stream_weights, crop_seconds)
+        self.streams, self.allow_heard_audio = Streams(stream, stream_weights, crop_seconds), allow_heard_audio
         self.store = TensorStore(cache_folder() / "features", cache_gb * 1e9)
         self.cache: FeatureCache | None = None
         self.trim = self._with_audio = False

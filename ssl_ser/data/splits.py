@@ -27,6 +27,7 @@ class Splits:
     namesakes: list[str] = field(default_factory=list)  # test speakers who may have been trained on
     label_map: dict[str, str] = field(default_factory=dict)  # the synonyms and renamings that were applied
     streamed: list[str] = field(default_factory=list)  # corpora of which `unlabelled` holds only a sample
+    heard_in_pretraining: bool = False  # the test audio, by an earlier run that read no labels
 
     @cached_property
     def sources(self) -> set[str]:

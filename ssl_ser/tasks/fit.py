@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.splits import Splits
 from ssl_ser.data.store import digest
 from ssl_ser.encoders.publishing import publish
-from ssl_ser.encoders.weights import PUBLISHED, EncoderFiles
+from ssl_ser.encoders.weights import PUBLISHED
 from ssl_ser.errors import require, some
 from ssl_ser.evaluation.embedding_map import clips_to_map
 from ssl_ser.evaluation.outcome import Outcome
@@ -23,9 +23,10 @@ from ssl_ser.models.folder import describe, save_model
 from ssl_ser.storage import write_json
 from ssl_ser.tasks.checkpoints import LAST, Checkpoints, read_checkpoint
 from ssl_ser.tasks.emotion import EmotionTask
+from ssl_ser.tasks.history import refuse_heard
 from ssl_ser.tasks.monitors import ModelWatch, layer_weights
 from ssl_ser.tasks.run_folder import RunFolder
-from ssl_ser.tasks.testing import refuse_seen, scoring_protocol
+from ssl_ser.tasks.testing import scoring_protocol
 from ssl_ser.tasks.tracking import Tracking
 from ssl_ser.tasks.trainer import make_trainer
 
@@ -64,9 +65,8 @@ class Experiment:
         self.data.read_audio()
 
     def check_encoder_history(self) -> None:
-        files = EncoderFiles(self.task.pretrained.checkpoint)
-        if files.folder and files.own and (earlier := RunFolder(files.folder.absolute().parent)).tuned_its_encoder():
-            refuse_seen(earlier, self.data)
+        if not self.task.pretrained.from_scratch:
+            refuse_heard(self.task.pretrained.checkpoint, self.data)
 
     def inputs(self, trainer: Trainer) -> dict[str, Any]:
         """What a resumed run must find unchanged, besides its settings."""
@@ -107,6 +107,7 @@ class Experiment:
             "calibrated": task.calibrate,
             "label_share": data.label_share,
             "held_out": {when: task.reviews[own]["figures"] for when, own in moments if own in task.reviews},
+            "self_supervised": task.only_pretrains and all(own.uses_unlabelled for own in task.pretexts),
             "streamed": data.streams.report(),
         }
         test, validation = (
@@ -119,6 +120,8 @@ class Experiment:
     def export(self, outcome: Outcome) -> None:
         provenance = {name: outcome.protocol[name] for name in ("synthetic", "pretrained_encoder", "seed")}
         save_model(self.task.model, self.run.path / "model", provenance)
+        if streamed := self.data.streams.listing():  # so that later runs know all that this one may have heard
+            self.run.write_splits(replace(self.data.splits, unlabelled=self.data.splits.unlabelled + streamed))
         for name, objective in self.task.objectives.items():
             objective.save(self.run.path, name)
         if self.task.pretexts and self.task.pretrained.tuned_layers and not self.task.model.encoder.shape.is_whisper:

@@ -21,7 +21,7 @@ def refuse_heard(checkpoint: str, data: EmotionData) -> None:
             require(
                 data.allow_heard_audio,
                 f"{str(error).split('. ')[0]}. That run read no labels. Pretrain with this corpus as --data.train, "
-                "which holds its test speakers out; or accept scores on heard audio with --data.allow_heard_audio true.",
+                "which holds its test speakers out; or accept such scores with --data.allow_heard_audio true.",
             )
             data.splits.heard_in_pretraining = True
 

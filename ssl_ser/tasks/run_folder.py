@@ -74,24 +74,35 @@ class RunFolder:
             self.check(config, inputs)
             for leftover in self.path.glob(f".*{PARTIAL}"):
                 remove(leftover)
-            if not (self.path / _RECORD).exists():
+            if not self.exists():
                 record = {"id": uuid.uuid4().hex[:12], "settings": _settings(config), "inputs": inputs}
                 write_json(self.path / _RECORD, {"format_version": _FORMAT, **record})
             write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
             if splits:
-                parts = splits.parts() | {"skipped": splits.skipped}
-                lines = (json.dumps({"role": role, **clip.record()}) for role, own in parts.items() for clip in own)
-                write_text(self.path / _SPLITS, "\n".join(lines) + "\n")
+                self.write_splits(splits)
             yield self.record()["id"]
+
+    def write_splits(self, splits: Splits) -> None:
+        parts = splits.parts() | {"skipped": splits.skipped}
+        lines = (json.dumps({"role": role, **clip.record()}) for role, own in parts.items() for clip in own)
+        write_text(self.path / _SPLITS, "\n".join(lines) + "\n")
 
     def record(self) -> dict[str, Any]:
         record = read_json(self.path / _RECORD)
         check_format(record, _FORMAT, self.path / _RECORD)
         return record
 
+    def exists(self) -> bool:
+        return (self.path / _RECORD).exists()
+
+    def encoder(self) -> str:
+        return self.record()["settings"]["model.encoder.init_args.checkpoint"]
+
+    def learned_without_labels(self) -> bool:
+        results = self.path / RESULTS
+        return results.exists() and read_json(results)["protocol"].get("self_supervised", False)
+
     def tuned_its_encoder(self) -> bool:
-        if not (self.path / _RECORD).exists():
-            return False
         settings = self.record()["settings"]
         return any(
             settings.get(f"model.encoder.init_args.{name}") for name in ("tuned_layers", "lora_rank", "from_scratch")
@@ -99,7 +110,7 @@ class RunFolder:
 
     def splits(self) -> Splits | None:
         """The clips of the run in this folder, if it is one."""
-        if not (self.path / _RECORD).exists():
+        if not self.exists():
             return None
         settings = self.record()["settings"]
         splits = Splits([], allow_speaker_overlap=settings["data.allow_speaker_overlap"])

@@ -10,6 +10,8 @@ from tests.runs import Trace, fit_command, process, read_trace, results, with_ca
 from tests.tiny import read_rows, tone_corpus, write_rows
 
 RECIPES = list(shipped_recipes())
+BRIEF = ("--trainer.max_epochs", "1", "--data.min_epoch_steps", "1")
+ADAPTING = ("wav2vec_dann", "wav2vec_pseudolabel")
 
 
 def family_of(recipe):
@@ -21,7 +23,7 @@ def family_of(recipe):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_runs_on_the_demo(cli, encoders, tmp_path, recipe):
     encoder = encoders[family_of(recipe)]
-    output = cli("fit", "--config", recipe, "--model.encoder.checkpoint", encoder, "--trainer.max_epochs", 1)
+    output = cli("fit", "--config", recipe, "--model.encoder.checkpoint", encoder, *BRIEF)
     (run,) = (tmp_path / "checkpoints" / recipe).iterdir()
     found, rows = results(run), read_rows(run / "predictions.csv")
     assert "built-in synthetic demo" in output.err and "SYNTHETIC" in output.out and found["protocol"]["synthetic"]
@@ -29,7 +31,7 @@ def test_a_recipe_runs_on_the_demo(cli, encoders, tmp_path, recipe):
     assert {"config.yaml", "last.ckpt", "model"} <= {path.name for path in run.iterdir()}
     assert list(rows[0])[:7] == ["file", "corpus", "speaker", "fold", "label", "prediction", "p_angry"]
     assert found["accuracy"] == sum(row["label"] == row["prediction"] for row in rows) / found["count"]
-    assert {row["corpus"] for row in rows} == {"synthetic-target" if "dann" in recipe else "synthetic-source"}
+    assert {row["corpus"] for row in rows} == {"synthetic-target" if recipe in ADAPTING else "synthetic-source"}
 
 
 def test_every_recipe_trains_on_two_processes(encoders, source, target, tmp_path):
@@ -40,6 +42,7 @@ def test_every_recipe_trains_on_two_processes(encoders, source, target, tmp_path
     variants = [(recipe, saving, []) for recipe in RECIPES for saving in ("false", "true")]
     extras = ["--model.time_pooling", "Attentive", "--model.encoder.tune_convolutions", "true"]
     variants.append(("wavlm_finetune", "true", [*extras, "--trainer.accumulate_grad_batches", "2"]))
+    variants.append(("wav2vec_contrastive", "false", ["--model.encoder.from_scratch", "true"]))
     commands = []
     for index, (recipe, saving, options) in enumerate(variants):
         command = fit_command(recipe, encoders[family_of(recipe)], sparse, tmp_path / str(index))

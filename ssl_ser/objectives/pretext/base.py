@@ -1,11 +1,16 @@
 """What the pretext tasks share: figures that tell learning from collapse."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ssl_ser.data.audio import SAMPLE_RATE
+from ssl_ser.data.packing import PackedBatch, fill, on_device
+from ssl_ser.data.splits import Splits
+from ssl_ser.data.store import digest
 from ssl_ser.errors import require
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.objectives.base import Objective, Verdict
@@ -55,6 +60,15 @@ class MaskedPretext(Pretext):
             f"{type(self).__name__} trains the encoder, which is frozen. Set --model.encoder.tuned_layers all.",
         )
         model.encoder.learn_mask_embedding()
+
+
+def training_audio(model: EmotionModel, splits: Splits, frames: int) -> Iterator[PackedBatch]:
+    """Batches of about so many frames in all, on the model's device, and the same on every rank."""
+    shuffled = sorted(splits.train + splits.unlabelled, key=lambda clip: digest(clip.content))
+    sample = next(fill(shuffled, lambda clip: clip.used_samples, frames * model.encoder.shape.hop))
+    for clips in fill(sample, lambda clip: clip.used_samples, 60 * SAMPLE_RATE):
+        audio = PackedBatch.of([clip.read() for clip in clips], model.trim_silence)
+        yield PackedBatch(on_device(audio.samples, model.standardiser.mean.device), audio.lengths)
 
 
 def direction(vectors: Tensor) -> Tensor:

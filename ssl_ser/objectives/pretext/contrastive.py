@@ -8,15 +8,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssl_ser.data.packing import fill, on_device, places_in_clips
+from ssl_ser.data.splits import Splits
 from ssl_ser.encoders.layers import FeatureProjection
 from ssl_ser.errors import require
 from ssl_ser.models.model import EmotionModel
-from ssl_ser.objectives.base import Loss, Step, Verdict
-from ssl_ser.objectives.pretext.base import MaskedPretext, direction, perplexity
+from ssl_ser.objectives.base import Embed, Loss, Step, Verdict
+from ssl_ser.objectives.pretext.base import MaskedPretext, direction, perplexity, training_audio
 from ssl_ser.objectives.views import Masking
 
 _BLOCK = 2048  # hidden frames whose similarities are computed in one product
-_MIN_PERPLEXITY = 2.5  # for each group
+_MIN_PERPLEXITY, _MIN_SHARE_OF_PEAK = 1.5, 0.1  # for each group; and of the highest on validation so far
+_CENTRING_FRAMES = 3000
 _GUMBEL_TEMPERATURES = (2.0, 0.5)  # at the first step and at the last
 
 
@@ -30,6 +32,12 @@ class Quantiser(nn.Module):
         self.weight_proj = nn.Linear(channels, groups * entries)
         nn.init.normal_(self.weight_proj.weight)
         nn.init.zeros_(self.weight_proj.bias)
+
+    @torch.no_grad()
+    def centre(self, features: Tensor) -> None:
+        """What all frames share would otherwise decide a new quantiser's choice, and few codes would be used."""
+        self.weight_proj.weight /= features.std(0, correction=0).square().mean().sqrt().clamp(min=1e-3)
+        self.weight_proj.bias.copy_(-self.weight_proj.weight @ features.mean(0))
 
     def forward(self, features: Tensor, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
         """The vectors [frames, size], their codes [frames, groups], and entries' use [frames, groups, entries]."""
@@ -90,13 +98,20 @@ class MaskedContrastive(MaskedPretext):
         self.project_q, self.project_hid = nn.Linear(size, compared), nn.Linear(encoder.width, compared)
         if inherits:
             self.load_state_dict({name: known[name] for name in self.state_dict()})
+        self._inherits = inherits
+        self.register_buffer("peak_perplexity", torch.zeros(()))
+
+    @torch.no_grad()
+    def prepare(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
+        if not self._inherits:
+            batches = training_audio(model, splits, _CENTRING_FRAMES)
+            self.quantizer.centre(_normed(model, torch.cat([model.encoder.convolve(audio)[0] for audio in batches])))
 
     def forward(self, step: Step) -> Loss:
-        masked, projection = step.views.masked(self.masking), step.model.encoder.feature_projection
-        assert isinstance(projection, FeatureProjection)
+        masked = step.views.masked(self.masking)
         first, last = _GUMBEL_TEMPERATURES
         softness = first * (last / first) ** step.progress
-        vectors, codes, use = self.quantizer(projection.layer_norm(masked.features), softness)
+        vectors, codes, use = self.quantizer(_normed(step.model, masked.features), softness)
         guesses, targets = F.normalize(self.project_hid(masked.top)), F.normalize(self.project_q(vectors))
         if not (count := len(codes)):
             return Loss(guesses.sum() + targets.sum(), 0)
@@ -124,7 +139,8 @@ class MaskedContrastive(MaskedPretext):
         return super().figures(means) | usage
 
     def verdict(self, figures: dict[str, float]) -> Verdict:
-        if (found := figures["code_perplexity"]) < _MIN_PERPLEXITY * self.groups:
+        peak = self.get_buffer("peak_perplexity").clamp_(min=(found := figures["code_perplexity"])).item()
+        if found < max(_MIN_PERPLEXITY * self.groups, _MIN_SHARE_OF_PEAK * peak):
             return Verdict(
                 f"its quantiser has collapsed (perplexity {found:.1f} of {self.groups * self.entries})", True
             )
@@ -140,7 +156,7 @@ class MaskedContrastive(MaskedPretext):
             "contrastive_logits_temperature": self.temperature,
             "diversity_loss_weight": self.diversity,
         }
-        return settings, self.state_dict()
+        return settings, dict(self.named_parameters())
 
 
 def draw_negatives(counts: list[int], negatives: int, random: np.random.Generator) -> np.ndarray:
@@ -148,6 +164,12 @@ def draw_negatives(counts: list[int], negatives: int, random: np.random.Generato
     sizes, places = np.repeat(counts, counts)[:, None], places_in_clips(counts)[:, None]
     steps = random.integers(1, np.maximum(sizes, 2), (len(places), negatives))
     return np.arange(len(places))[:, None] - places + (places + steps) % sizes
+
+
+def _normed(model: EmotionModel, features: Tensor) -> Tensor:
+    projection = model.encoder.feature_projection
+    assert isinstance(projection, FeatureProjection)
+    return projection.layer_norm(features)
 
 
 def _similarities(guesses: Tensor, targets: Tensor, candidates: Tensor, counts: list[int]) -> Tensor:

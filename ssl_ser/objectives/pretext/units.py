@@ -10,16 +10,14 @@ import torch.nn.functional as F
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from ssl_ser.data.audio import SAMPLE_RATE
-from ssl_ser.data.packing import PackedBatch, fill, on_device
+from ssl_ser.data.packing import PackedBatch
 from ssl_ser.data.splits import Splits
-from ssl_ser.data.store import digest
 from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.mfcc import MFCC_WIDTH, mfcc
 from ssl_ser.errors import require
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.objectives.base import Embed, Loss, Step
-from ssl_ser.objectives.pretext.base import MaskedPretext, direction, perplexity
+from ssl_ser.objectives.pretext.base import MaskedPretext, direction, perplexity, training_audio
 from ssl_ser.objectives.views import Masking
 from ssl_ser.storage import atomically
 
@@ -105,15 +103,9 @@ class MaskedUnits(MaskedPretext):
         self.embeddings = nn.Parameter(torch.randn(self.units, self.size) / self.size**0.5)
 
     def prepare(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
-        shuffled = sorted(splits.train + splits.unlabelled, key=lambda clip: digest(clip.content))
-        wanted = self.units * _FRAMES_A_UNIT * model.encoder.shape.hop
-        sample, features = next(fill(shuffled, lambda clip: clip.used_samples, wanted)), []
-        log.info(f"Fitting {self.units} units on {len(sample)} training clips.")
-        for clips in fill(sample, lambda clip: clip.used_samples, 60 * SAMPLE_RATE):
-            audio = PackedBatch.of([clip.read() for clip in clips], model.trim_silence)
-            on_model = PackedBatch(on_device(audio.samples, self.embeddings.device), audio.lengths)
-            features.append(self.finder.features(on_model))
-        self.finder.fit(torch.cat(features))
+        log.info(f"Fitting {self.units} units.")
+        batches = training_audio(model, splits, self.units * _FRAMES_A_UNIT)
+        self.finder.fit(torch.cat([self.finder.features(audio) for audio in batches]))
 
     def forward(self, step: Step) -> Loss:
         masked = step.views.masked(self.masking)
