@@ -23,13 +23,13 @@ def main():
     parser.add_argument("--recipes", nargs="+", default=RECIPES)
     parser.add_argument("--encoder", default="facebook/wav2vec2-base-960h")
     parser.add_argument("--layers", type=int, default=4)
-    parser.add_argument("--steps", type=int, default=150)
+    parser.add_argument("--steps", type=int, default=120)
     parser.add_argument("--folder", type=Path, default=Path("checkpoints/pretraining"))
     options, further = parser.parse_known_args()
     encoder = [f"--model.encoder.checkpoint={options.encoder}", f"--model.encoder.num_layers={options.layers}"]
     labelled = [f"--data.train={options.corpus}", "--data.folds=2"]
     schedule = [f"--trainer.max_steps={options.steps}", f"--data.min_epoch_steps={options.steps}"]
-    schedule += ["--data.batch_seconds=20", "--data.crop_seconds=3"]
+    schedule += ["--data.batch_seconds=20", "--data.crop_seconds=3", "--model.optimisation.encoder_lr=2e-4"]
 
     before = options.folder / "before"
     print(f"Probe before: {finished(before, '--config=probe', *encoder, *labelled)['uar']:.3f}\n")

@@ -86,7 +86,7 @@ class Objective(nn.Module):
     uses_embedding = True
     needs_emotion_head = needs_audio = needs_augmentation = False
     validates = False  # `forward` also runs on validation clips, in evaluation mode, and `review` gets the outcome
-    held_out_clips: int | None = None  # on at most this many
+    held_out_seconds = math.inf  # on about this much of them, at most
     scored_column: str | None = None  # a column that can rank checkpoints and be tested on
     domain_column: str | None = None  # a column to keep on unlabelled clips
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 import torch
 
+from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.objectives.base import Objective, Verdict
 from ssl_ser.tasks.passes import gather_in_order
 
@@ -45,8 +46,8 @@ def logged(found: Review) -> dict[str, float]:
 def _review(task: EmotionTask, objective: Objective) -> tuple[dict[str, float], Verdict]:
     """A batch gets the same masks and augmentation every time, so that figures change only with the weights."""
     clips = task.data.splits.validation
-    if len(clips) > (limit := objective.held_out_clips or len(clips)):
-        clips = [clips[i * len(clips) // limit] for i in range(limit)]
+    seconds = sum(clip.used_samples for clip in clips) / SAMPLE_RATE
+    clips = clips[:: max(1, round(seconds / objective.held_out_seconds))]
     each = {}
     for batch in task.data.scoring_loader(clips, with_audio=objective.needs_audio or task.augmentation.needs_audio):
         with torch.autocast(task.device.type, enabled=False):

@@ -16,6 +16,7 @@ from torch import Tensor
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.clips import Clip
 from ssl_ser.errors import require, some
+from ssl_ser.evaluation.scores import grouped
 from ssl_ser.models.standardiser import MIN_CLIPS, POOLED, Moments, Standardiser
 from ssl_ser.progress import progress_bar
 
@@ -23,11 +24,15 @@ if TYPE_CHECKING:
     from ssl_ser.tasks.scoring import ScoringTask
 
 Value = TypeVar("Value")
+_FEW_CLIPS = 48
 
 
 def fit_statistics(task: ScoringTask) -> None:
     splits = task.data.splits
-    clips = splits.train + (splits.unlabelled if task.own_statistics or not splits.train else [])
+    clips = splits.train + (splits.unlabelled if task.own_statistics else [])
+    if not splits.train:  # no head depends on these statistics, so a few clips of each corpus will do
+        by_corpus = grouped(splits.unlabelled, lambda clip: clip.corpus)
+        clips = [clip for own in by_corpus.values() for clip in own[:_FEW_CLIPS]]
 
     def members(batch: Batch) -> np.ndarray:
         return corpus_members(task, batch.clips, [index >= len(splits.train) for index in batch.indices])

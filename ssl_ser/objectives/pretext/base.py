@@ -24,7 +24,7 @@ class Pretext(Objective):
 
     uses_unlabelled = validates = True
     adapts = False
-    held_out_clips = 128
+    held_out_seconds = 240
 
     def figures(self, means: dict[str, Tensor]) -> dict[str, Tensor]:
         """The spread is 0 if all vectors point the same way, and 1 if they favour no direction."""
