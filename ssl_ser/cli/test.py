@@ -10,6 +10,7 @@ from ssl_ser.tasks.run_folder import timestamped
 from ssl_ser.tasks.testing import evaluate
 
 _TRAINING_ONLY = {"train", "target", "unlabelled", "unlabelled_share", "target_shots", "split_seed"}
+_TRAINING_ONLY |= {"label_share", "min_epoch_steps", "stream", "stream_weights", "crop_seconds"}
 _SPLITTING = {"folds", "fold", "test_speakers", "validation_speakers", "validation_share"}
 
 

@@ -22,18 +22,27 @@ def find_audio(folder: Path, also: str | None = None) -> list[Path]:
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Sorted, and without hidden files and archive clutter."""
-    found: list[Path] = []
-    visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
+    files = (Path(parent, name) for parent, names in walk(folder) for name in names)
+    return sorted(file for file in files if file.suffix.lower() in suffixes)
+
+
+def walk(folder: str | Path) -> Iterator[tuple[str, list[str]]]:
+    """Each folder once, with its files' names, in a fixed order and without clutter. Nothing is listed before use."""
+    waiting, visited = [os.fspath(folder)], set()
+    while waiting:
+        parent = waiting.pop()
+        status = os.stat(parent)
+        if (identity := (status.st_dev, status.st_ino)) in visited:
             continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        files = (Path(parent, name) for name in names if not name.startswith("."))
-        found += (file for file in files if file.suffix.lower() in suffixes)
-    return sorted(found)
+        visited.add(identity)
+        folders: list[str] = []
+        files: list[str] = []
+        with os.scandir(parent) as entries:
+            for entry in entries:
+                if not entry.name.startswith(".") and entry.name != "__MACOSX":
+                    (folders if entry.is_dir() else files).append(entry.name)
+        waiting += (os.path.join(parent, name) for name in sorted(folders, reverse=True))
+        yield parent, sorted(files)
 
 
 def expand_folders(paths: Iterable[str]) -> list[Path]:
@@ -81,7 +90,3 @@ def with_audio(folder: Path, rated: Iterable[Utterance]) -> list[Utterance]:
 
 def _preference(file: Path) -> tuple[bool, int, Path]:
     return file.suffix.lower() not in (".wav", ".flac"), len(file.parts), file
-
-
-def _raise(error: OSError) -> None:
-    raise error

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES
-from ssl_ser.corpora.librispeech import walk
+from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES, walk
 from ssl_ser.corpora.manifest import SPLIT_NAMES, standard_column
 from ssl_ser.corpora.tedlium import NOT_SPEECH
 from ssl_ser.errors import InputError, require, some

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES
+from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES, walk
 from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.errors import require
 
@@ -30,25 +30,6 @@ def librispeech_clips(folder: Path) -> Iterator[tuple[str, str]]:
                 found, previous = True, match["clip"]
                 yield f"{parent}{os.sep}{match[0]}", match["speaker"]
     require(found, f"{folder} has no audio named like 19-198-0001.flac. Give the LibriSpeech folder, or one subset.")
-
-
-def walk(folder: str | Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder once, with its files' names, in a fixed order and without clutter. Nothing is listed before use."""
-    waiting, visited = [os.fspath(folder)], set()
-    while waiting:
-        parent = waiting.pop()
-        status = os.stat(parent)
-        if (identity := (status.st_dev, status.st_ino)) in visited:
-            continue
-        visited.add(identity)
-        folders: list[str] = []
-        files: list[str] = []
-        with os.scandir(parent) as entries:
-            for entry in entries:
-                if not entry.name.startswith(".") and entry.name != "__MACOSX":
-                    (folders if entry.is_dir() else files).append(entry.name)
-        waiting += (os.path.join(parent, name) for name in sorted(folders, reverse=True))
-        yield parent, sorted(files)
 
 
 def _sexes(folder: Path) -> dict[str, str]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from ssl_ser.corpora.librispeech import walk
+from ssl_ser.corpora.audio_files import walk
 from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.errors import InputError, require, some
 

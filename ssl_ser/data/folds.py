@@ -86,7 +86,9 @@ class Divider:
         return _take(clips, [groups[int((i + 0.5) * len(groups) / count)] for i in range(count)])
 
     def _linked(self, clips: list[Clip], by_person: bool) -> list[list[Clip]]:
-        marks: list[list[Hashable]] = [[*clip.marks(), clip.person] if by_person else clip.marks() for clip in clips]
+        marks: list[list[Hashable]] = [
+            [*clip.marks(), clip.person] if by_person and clip.person else clip.marks() for clip in clips
+        ]
         if by_person and self.rule.shared_speakers is None:
             # Equal ids in two of the user's corpora stay on one side, which is safe whoever they are.
             for clip, own in zip(clips, marks, strict=True):
@@ -99,7 +101,7 @@ class Divider:
     def _groups(self, clips: list[Clip], at_least: int) -> list[list[Clip]]:
         """What may be held out, ordered so that evenly spaced picks are balanced in corpus and sex."""
         by_person = not self.rule.allow_speaker_overlap
-        if by_person and (nameless := [clip for clip in clips if not clip.person]):
+        if by_person and (nameless := [clip for clip in clips if not clip.person and self.columns.testable(clip)]):
             raise InputError(
                 f"{len(nameless)} clips of {nameless[0].origin} have no speaker (such as {nameless[0]}), so speakers "
                 f"cannot be kept apart. Fill in a 'speaker' column, put {{speaker}} in a path pattern, or {OVERRIDE}."

@@ -24,6 +24,10 @@ def caveats(protocol: dict[str, Any], absent_classes: list[str] | None = None) -
         "SPEAKER-DEPENDENT: speakers may be in both training and test.": protocol["speaker_overlap_allowed"],
         "SPEAKER-NORMALISED: each test speaker's own audio was used to standardise it.": protocol.get("per_speaker"),
         "Some test clips name no speaker, so training may have heard them.": not protocol["test_speakers_known"],
+        "Some training clips name no speaker, so they may be the test speakers'.": protocol.get("nameless_training"),
+        "HEARD: the encoder was pretrained on test audio, without its labels.": protocol.get("heard_in_pretraining"),
+        f"Only {protocol.get('label_share', 1):.0%} of the training labels were used.": protocol.get("label_share", 1)
+        < 1,
         "Overlap with training is unchecked: the run folder is absent.": not protocol.get("overlap_checked", True),
         "The statistics come from --adapt, which may have heard the test speakers.": protocol.get("adapted_on"),
         f"{protocol.get('target_shots')} target labels a class were used in training.": protocol.get("target_shots"),

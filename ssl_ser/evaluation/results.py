@@ -34,6 +34,8 @@ def split_protocol(splits: Splits) -> dict[str, Any]:
         "synthetic": any(clip.origin in SYNTHETIC for clips in parts.values() for clip in clips),
         "speaker_overlap_allowed": splits.allow_speaker_overlap,
         "test_speakers_known": all(clip.speaker for clip in splits.test),
+        "nameless_training": not splits.allow_speaker_overlap and not all(clip.speaker for clip in splits.train),
+        "heard_in_pretraining": splits.heard_in_pretraining,
         "test_speakers_with_namesakes": splits.namesakes,
         "untested_targets": sorted(set(splits.targets) - {clip.corpus for clip in splits.test}),
         "speakers": {
@@ -53,6 +55,13 @@ def write_results(folder: Path, outcome: Outcome, with_report: bool = True) -> d
     write_csv(folder / PREDICTIONS, _table(outcome.test))
     if with_report:
         write_report(folder, outcome, results)
+    write_json(folder / RESULTS, results)
+    return results
+
+
+def write_untested(folder: Path, outcome: Outcome) -> dict[str, Any]:
+    """The results of a run that only pretrained."""
+    results = {"format_version": _FORMAT, "count": 0, "corpora": {}, "targets": {}, "protocol": outcome.protocol}
     write_json(folder / RESULTS, results)
     return results
 

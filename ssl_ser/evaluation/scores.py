@@ -8,6 +8,7 @@ from ssl_ser.evaluation.bootstrap import RESAMPLES, draw_metrics, interval
 from ssl_ser.evaluation.metrics import EmotionMeasure, Measure, target_measures
 from ssl_ser.evaluation.outcome import Scored
 
+Row = TypeVar("Row")
 Key = TypeVar("Key", int, str)
 
 
@@ -32,7 +33,7 @@ def target_scores(rows: Sequence[Scored], with_intervals: bool = True) -> dict[s
     return {column: own for column, own in scores.items() if own}
 
 
-def grouped(rows: Sequence[Scored], key: Callable[[Scored], Key]) -> dict[Key, list[Scored]]:
+def grouped(rows: Sequence[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)

@@ -133,6 +133,7 @@ def _pool(outcomes: Sequence[Outcome], seeds: Sequence[int]) -> Outcome:
     protocol = {name: value for name, value in protocols[0].items() if name not in each_run}
     protocol |= {
         "synthetic": any(own["synthetic"] for own in protocols),
+        "heard_in_pretraining": any(own.get("heard_in_pretraining") for own in protocols),
         "unscored_clips": sum(own["unscored_clips"] for own in protocols),
         **{key: sorted({name for own in protocols for name in own[key]}) for key in _LISTS},
         "seeds": list(seeds),

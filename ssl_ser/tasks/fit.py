@@ -18,9 +18,8 @@ from ssl_ser.encoders.weights import PUBLISHED
 from ssl_ser.errors import require, some
 from ssl_ser.evaluation.embedding_map import clips_to_map
 from ssl_ser.evaluation.outcome import Outcome
-from ssl_ser.evaluation.results import RESULTS, split_protocol, write_results
+from ssl_ser.evaluation.results import split_protocol, write_results, write_untested
 from ssl_ser.models.folder import describe, save_model
-from ssl_ser.storage import write_json
 from ssl_ser.tasks.checkpoints import LAST, Checkpoints, read_checkpoint
 from ssl_ser.tasks.emotion import EmotionTask
 from ssl_ser.tasks.history import refuse_heard
@@ -149,12 +148,6 @@ def fit(experiment: Experiment, tracking: Tracking) -> dict[str, Any] | None:
         experiment.export(outcome)
         results = (write_results if outcome.test else write_untested)(run.path, outcome)
         session.report(run.path, outcome, results)
-    return results
-
-
-def write_untested(folder: Path, outcome: Outcome) -> dict[str, Any]:
-    results = {"format_version": 1, "count": 0, "corpora": {}, "targets": {}, "protocol": outcome.protocol}
-    write_json(folder / RESULTS, results)
     return results
 
 

@@ -44,7 +44,7 @@ def refuse_seen(run: RunFolder, data: EmotionData) -> None:
 def _ancestors(checkpoint: str) -> Iterator[RunFolder]:
     """The runs that trained this encoder, the latest first, as far as their folders are still there."""
     visited = set()
-    while (folder := Path(checkpoint).expanduser().absolute()) not in visited:
+    while checkpoint and (folder := Path(checkpoint).expanduser().absolute()) not in visited:
         visited.add(folder)
         run = RunFolder(folder)
         if not run.exists() and folder.name in ("model", PUBLISHED):

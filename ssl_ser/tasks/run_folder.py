@@ -96,7 +96,9 @@ class RunFolder:
         return (self.path / _RECORD).exists()
 
     def encoder(self) -> str:
-        return self.record()["settings"]["model.encoder.init_args.checkpoint"]
+        """Where its encoder's weights came from; empty if they were random."""
+        settings, prefix = self.record()["settings"], "model.encoder.init_args"
+        return "" if settings.get(f"{prefix}.from_scratch") else settings[f"{prefix}.checkpoint"]
 
     def learned_without_labels(self) -> bool:
         results = self.path / RESULTS

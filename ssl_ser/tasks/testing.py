@@ -12,9 +12,9 @@ from ssl_ser.data.classes import announce_dropped, keep_classes, named_classes, 
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.label_map import LabelMap
-from ssl_ser.data.people import collections, identify, namesakes
+from ssl_ser.data.people import collections, identify
 from ssl_ser.data.scales import on_one_scale
-from ssl_ser.data.splits import Splits, refuse_leaks
+from ssl_ser.data.splits import Splits
 from ssl_ser.encoders.weights import read_description
 from ssl_ser.errors import InputError, require, some
 from ssl_ser.evaluation.embedding_map import clips_to_map
@@ -24,6 +24,7 @@ from ssl_ser.inference.recognizer import Recognizer
 from ssl_ser.models.folder import find_model, load_model
 from ssl_ser.models.hardware import choose_precision
 from ssl_ser.models.heads import ValueHead
+from ssl_ser.tasks.history import refuse_heard, refuse_seen
 from ssl_ser.tasks.monitors import layer_weights
 from ssl_ser.tasks.run_folder import RunFolder
 from ssl_ser.tasks.scoring import ScoringTask
@@ -62,6 +63,7 @@ def load_for_testing(path: Path, data: EmotionData, domain: str | None) -> tuple
     folder = find_model(path)
     task = ScoringTask()
     task.model, task.data = load_model(folder), data
+    require(task.model.heads, f"{path} was only pretrained, and predicts nothing. Train on labels first.")
     task.model.standardiser.choose(domain)
     run = RunFolder(folder.absolute().parent)
     trained = run.splits()
@@ -75,6 +77,8 @@ def load_for_testing(path: Path, data: EmotionData, domain: str | None) -> tuple
         clip.number(column)  # a rating that is no number must show before the encoding, not after it
     if trained:
         refuse_seen(run, data)
+        data.allow_heard_audio |= run.record()["settings"].get("data.allow_heard_audio", False)
+        refuse_heard(run.encoder(), data)
         splits.train, splits.validation, splits.unlabelled = trained.train, trained.validation, trained.unlabelled
     if trained and not domain:
         domains = task.model.standardiser.domains
@@ -104,18 +108,6 @@ def _skipped_test_clips(splits: Splits) -> int:
     people, heard = {clip.person for clip in splits.test} - {None}, {clip.origin for clip in splits.seen()}
     corpora = {clip.origin for clip in splits.test} - heard
     return sum(clip.split == "test" or clip.person in people or clip.origin in corpora for clip in splits.skipped)
-
-
-def refuse_seen(run: RunFolder, data: EmotionData) -> None:
-    """Raise if an earlier run was trained on the speakers or the audio that `data` tests on."""
-    earlier = run.splits()
-    assert earlier is not None
-    seen, shared = earlier.seen(), data.rule.shared_speakers
-    everyone = identify(seen + data.splits.test, collections(seen + data.splits.test, shared))
-    seen, test = everyone[: len(seen)], everyone[len(seen) :]
-    refuse_leaks(seen, test, "test", data.splits.allow_speaker_overlap, f"the training data of {run.path}")
-    if shared is None:
-        data.splits.namesakes = sorted({*data.splits.namesakes, *namesakes(seen, test)})
 
 
 def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -> Splits:

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES
+from ssl_ser.corpora.audio_files import AUDIO_SUFFIXES, walk
 from ssl_ser.corpora.catalog import read_corpora
 from ssl_ser.corpora.hub import is_dataset
-from ssl_ser.corpora.librispeech import librispeech_clips, walk
+from ssl_ser.corpora.librispeech import librispeech_clips
 from ssl_ser.corpora.tedlium import read_tedlium
 from ssl_ser.corpora.utterance import Utterance
 from ssl_ser.data.streams.listing import Listing
