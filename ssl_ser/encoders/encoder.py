@@ -90,10 +90,10 @@ class SpeechEncoder(nn.Module):
         """States `first` to `stop`, given the frames just below them. Below state 0 lie the projected frames."""
         states = range(first, self.state_count if stop is None else stop)
         if self._is_packed(x):
-            return Frames(self._run(x, PackedLayout(lengths, x.device), states), lengths)
+            return Frames(self.run_states(x, PackedLayout(lengths, x.device), states), lengths)
         pieces = list(fill(lengths, int, _CPU_PIECE))
         inputs = x.split([sum(piece) for piece in pieces])
-        outputs = [self._run(own, PlainLayout(piece), states) for own, piece in zip(inputs, pieces, strict=True)]
+        outputs = [self.run_states(own, PlainLayout(piece), states) for own, piece in zip(inputs, pieces, strict=True)]
         return Frames([torch.cat(parts) for parts in zip(*outputs, strict=True)], lengths)
 
     def fingerprints(self, state_count: int) -> list[str]:
@@ -108,7 +108,7 @@ class SpeechEncoder(nn.Module):
             digests.append(running.hexdigest()[:24])
         return digests
 
-    def _run(self, x: Tensor, layout: Layout, states: Sequence[int]) -> list[Tensor]:
+    def run_states(self, x: Tensor, layout: Layout, states: Sequence[int]) -> list[Tensor]:
         transformer, outputs = self.encoder, []
         positions = transformer.positions(layout)
         for state in states:

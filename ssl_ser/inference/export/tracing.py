@@ -25,7 +25,7 @@ class OneClip(nn.Module):
     def forward(self, wave: Tensor) -> tuple[Tensor, ...]:
         model, encoder = self.model, self.model.encoder
         x = encoder.feature_projection(encoder.feature_extractor.one_clip(wave))
-        states = encoder._run(x, SingleLayout(x.shape[0]), range(encoder.state_count))
+        states = encoder.run_states(x, SingleLayout(x.shape[0]), range(encoder.state_count))
         embedding = model.embed(model.time_pooling.one_clip(states))
         return *(head.scores(head(embedding))[0] for head in heads_in_order(model)), embedding[0]
 
