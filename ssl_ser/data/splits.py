@@ -27,6 +27,7 @@ class Splits:
     namesakes: list[str] = field(default_factory=list)  # test speakers who may have been trained on
     label_map: dict[str, str] = field(default_factory=dict)  # the synonyms and renamings that were applied
     streamed: list[str] = field(default_factory=list)  # corpora of which `unlabelled` holds only a sample
+    unread: list[Clip] = field(default_factory=list)  # the names of the rest, in a finished run
     heard_in_pretraining: bool = False  # the test audio, by an earlier run that read no labels
 
     @cached_property
@@ -38,7 +39,7 @@ class Splits:
         return {"train": self.train, "validation": self.validation, "unlabelled": self.unlabelled, "test": self.test}
 
     def seen(self) -> list[Clip]:
-        return self.train + self.validation + self.unlabelled
+        return self.train + self.validation + self.unlabelled + self.unread
 
     def fingerprint(self) -> str:
         return digest([sorted(clip.content for clip in clips) for clips in self.parts().values()])

@@ -120,7 +120,7 @@ class Experiment:
         provenance = {name: outcome.protocol[name] for name in ("synthetic", "pretrained_encoder", "seed")}
         save_model(self.task.model, self.run.path / "model", provenance)
         if streamed := self.data.streams.listing():  # so that later runs know all that this one may have heard
-            self.run.write_splits(replace(self.data.splits, unlabelled=self.data.splits.unlabelled + streamed))
+            self.run.write_splits(replace(self.data.splits, unread=streamed))
         for name, objective in self.task.objectives.items():
             objective.save(self.run.path, name)
         if self.task.pretexts and self.task.pretrained.tuned_layers and not self.task.model.encoder.shape.is_whisper:

@@ -83,7 +83,7 @@ class RunFolder:
             yield self.record()["id"]
 
     def write_splits(self, splits: Splits) -> None:
-        parts = splits.parts() | {"skipped": splits.skipped}
+        parts = splits.parts() | {"skipped": splits.skipped, "unread": splits.unread}
         lines = (json.dumps({"role": role, **clip.record()}) for role, own in parts.items() for clip in own)
         write_text(self.path / _SPLITS, "\n".join(lines) + "\n")
 
