@@ -51,8 +51,9 @@ class Standardiser(nn.Module):
         self.register_buffer("variance", torch.ones(len(domains), states, width))
 
     def forward(self, vectors: Tensor, domains: Sequence[str]) -> Tensor:
-        index = on_device([self.domains.index(name) for name in domains], vectors.device)
-        return (vectors - self.mean[index]) * (self.variance[index] + 1e-8).rsqrt()
+        rows = [self.domains.index(name) for name in domains]
+        index = rows[0] if len(set(rows)) == 1 else on_device(rows, vectors.device)  # one domain needs no copies
+        return (vectors - self.mean[index]) * (self.variance + 1e-8).rsqrt()[index]
 
     def choose(self, domain: str | None) -> None:
         """Make `domain` the default."""

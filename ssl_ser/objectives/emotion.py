@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.splits import Splits
 from ssl_ser.errors import require
 from ssl_ser.models.heads import ClassHead, Head
 from ssl_ser.objectives.base import Loss, Objective, Step
+from ssl_ser.objectives.mixup import mixup
 
 
 class Emotion(Objective):
@@ -57,16 +56,8 @@ class Emotion(Objective):
         clip_weights = shares @ self.weights  # 0 for an unlabelled clip
         targets = (1 - self.label_smoothing) * shares * self.weights
         targets += self.label_smoothing * clip_weights[:, None] / len(self.classes)
-        logits, wanted = self._blend(step, targets) if self.mixup else (step.emotion_logits, targets)
-        return Loss(F.cross_entropy(logits, step.tensor(wanted), reduction="sum"), float(clip_weights.sum()))
-
-    def _blend(self, step: Step, targets: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        partners, labelled = np.arange(len(targets)), np.flatnonzero(targets.any(1))
-        partners[labelled] = step.random.permutation(labelled)
-        shares, vectors = step.random.beta(self.mixup, self.mixup, (len(targets), 1)), step.views.augmented()
-        blends = vectors.lerp(vectors[step.tensor(partners, torch.long)], step.tensor(shares)[..., None])
-        logits = step.model.head_of["label"](step.model.layer_pooling(blends))
-        return logits, targets + shares * (targets[partners] - targets)
+        logits, wanted = mixup(step, np.flatnonzero(clip_weights), step.tensor(targets[clip_weights > 0]), self.mixup)
+        return Loss(F.cross_entropy(logits, wanted, reduction="sum"), float(clip_weights.sum()))
 
     def _shares(self, clips: Sequence[Clip]) -> np.ndarray:
         """[clips, classes]; a row sums to 1, or to 0 without a label."""

@@ -20,6 +20,7 @@ from ssl_ser.models.heads import Head
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.objectives.alignment import GROUPS, align, class_thresholds
 from ssl_ser.objectives.base import Embed, Loss, NothingToLearn, Objective, Step, Verdict
+from ssl_ser.objectives.mixup import mixup
 from ssl_ser.objectives.teacher import Teacher
 
 _MEMORY = 16384  # clips whose latest scores decide the alignment and the thresholds
@@ -36,6 +37,7 @@ class PseudoLabels(Objective):
         accept: Share of each class's guesses, the surest, that is learned from in the end. It grows from 0.
         min_confidence: Never learn from a guess below this probability.
         sharpness: The guessed probabilities are raised to this power to make the target.
+        mixup: Above 0, learn from blends of two clips and their guesses, as in Emotion (Berthelot et al., 2019).
         decay: Of the teacher's running average, for each step.
         optional: Leave it out, rather than stop, when there is no unlabelled audio.
     """
@@ -53,12 +55,15 @@ class PseudoLabels(Objective):
         accept: float = 0.9,
         min_confidence: float = 0.0,
         sharpness: float = 2.0,
+        mixup: float = 0.0,
         decay: float = 0.99,
         optional: bool = False,
     ) -> None:
         super().__init__(weight, optional)
         require(0 < accept <= 1 and 0 <= min_confidence <= 1, "accept and min_confidence are shares, up to 1.")
         require(sharpness >= 1 and 0 <= decay < 1, "sharpness must be 1 or more, and decay at least 0 and below 1.")
+        require(mixup >= 0, "mixup must be 0 or more.")
+        self.mixup = mixup
         self.levels = ("none", "corpus", "speaker").index(align)
         self.accept, self.min_confidence, self.sharpness, self.decay = accept, min_confidence, sharpness, decay
         self.labelled: list[Labelled] = []
@@ -88,10 +93,10 @@ class PseudoLabels(Objective):
     def forward(self, step: Step) -> Loss:
         if not self.training:
             return self._score_teacher(step)
-        student, self._progress = step.emotion_logits, step.progress
+        self._progress = step.progress
         row_of = {self._slot(clip): i for i, clip in enumerate(step.clips) if clip.label is None}
         if not row_of:
-            return Loss(0 * student.sum(), 0)
+            return Loss(0 * step.emotion_logits.sum(), 0)
         slots, rows = (step.tensor(list(own), torch.long) for own in (row_of.keys(), row_of.values()))
         self.scores[slots] = self._teacher_logits(step)[rows]
         self.groups[slots] = on_device(_groups([step.clips[i] for i in row_of.values()]), step.device)
@@ -99,8 +104,9 @@ class PseudoLabels(Objective):
         guesses, accepted = (own[slots] for own in self._judge(self.scores, self.groups, self.accept * grown))
         outcomes = F.one_hot(guesses.argmax(1).where(accepted, len(self.classes)), len(self.tally)).sum(0)
         self.tally += outcomes
-        losses = F.cross_entropy(student[rows], F.normalize(guesses**self.sharpness, 1), reduction="none")
-        return Loss(losses @ accepted.float(), len(row_of), {"accepted": accepted.sum()})
+        targets = F.normalize(guesses**self.sharpness, 1) * accepted[:, None]
+        logits, targets = mixup(step, list(row_of.values()), targets, self.mixup)
+        return Loss(F.cross_entropy(logits, targets, reduction="sum"), len(row_of), {"accepted": accepted.sum()})
 
     def review(self, means: dict[str, Tensor]) -> tuple[dict[str, float], Verdict]:
         """Each class's share of the clips offered since the last review, and the teacher's UAR on validation."""

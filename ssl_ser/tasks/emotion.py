@@ -271,6 +271,8 @@ class EmotionTask(ScoringTask):
                 f"No model was written: {'; '.join(found['concerns'])}. Start a run with lower learning rates, larger "
                 "batches, or more weight on diversity.",
             )
+        if self.only_pretrains and model.heads:
+            self.remembered = {}  # a closed-form head goes over the training clips three times
         if model.tunes_vectors:
             fit_statistics(self)  # the running ones lag behind the weights, and were taken with dropout
         if self.only_pretrains:

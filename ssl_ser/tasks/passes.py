@@ -100,7 +100,7 @@ def _encode(task: ScoringTask, clips: Sequence[Clip]) -> Iterator[tuple[Batch, T
     with progress_bar("Encoding", len(clips) // task.trainer.world_size, "clip", disable=task.global_rank > 0) as bar:
         for batch in loader:
             with torch.no_grad(), task.trainer.precision_plugin.forward_context():
-                vectors = task.model.pool_batch(batch.to(task.device), task.data.cache)
+                vectors = task.pool(batch.to(task.device))
             require(
                 vectors.isfinite().all(),
                 f"The encoder's output is not finite for one of {some(batch.clips, 5)}. "

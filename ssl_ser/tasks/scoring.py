@@ -29,6 +29,7 @@ class ScoringTask(LightningModule):
         self.scored: list[Scored] = []  # the last validation or test
         self.clips_to_map: list[Clip] = []
         self.points: list[dict[str, Any]] = []
+        self.remembered: dict[str, Tensor] | None = None  # pooled vectors by content, once the weights are final
         self._pending: dict[int, Scored] = {}
         self._speakers: list[Standardiser] = []  # in a list, to stay out of checkpoints
 
@@ -49,6 +50,14 @@ class ScoringTask(LightningModule):
         if self.model.per_speaker:
             self._speakers = [speaker_statistics(self, clips)]
 
+    def pool(self, batch: Batch) -> Tensor:
+        if self.remembered is None:
+            return self.model.pool_batch(batch, self.data.cache)
+        if any(clip.content not in self.remembered for clip in batch.clips):
+            vectors = self.model.pool_batch(batch, self.data.cache).cpu()
+            self.remembered |= {clip.content: own for clip, own in zip(batch.clips, vectors, strict=True)}
+        return torch.stack([self.remembered[clip.content] for clip in batch.clips]).to(self.device)
+
     def standardise(self, vectors: Tensor, clips: Sequence[Clip]) -> Tensor:
         if self._speakers:
             return self._speakers[0](vectors, [str(clip.person) for clip in clips])
@@ -62,7 +71,7 @@ class ScoringTask(LightningModule):
         self.measure_speakers(self.data.splits.test)
 
     def validation_step(self, batch: Batch) -> None:
-        embedding = self.embed(self.model.pool_batch(batch, self.data.cache), batch.clips)
+        embedding = self.embed(self.pool(batch), batch.clips)
         rows = map(Scored, batch.clips, self.model.predict(embedding))
         self._pending.update(zip(batch.indices, rows, strict=True))
 

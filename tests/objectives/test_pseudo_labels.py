@@ -90,7 +90,7 @@ def test_mixup_blends_labelled_clips_and_their_labels_alike(encoders):
     step = make_step(model, LABELLED + UNLABELLED[:1], waves(2000, 3000, 4000), seed=3)
     random, vectors = np.random.default_rng(3), step.views.augmented()
     assert random.permutation([0, 1]).tolist() == [1, 0]
-    share = torch.tensor(random.beta(50, 50, 3)[:2], dtype=torch.float32)[:, None]
+    share = torch.tensor(random.beta(50, 50, 2), dtype=torch.float32)[:, None]
     blends = (1 - share[..., None]) * vectors[:2] + share[..., None] * vectors[[1, 0]]
     labels = (1 - share) * torch.eye(2) + share * torch.eye(2).flip(0)
     wanted = F.cross_entropy(model.heads[0](model.layer_pooling(blends)), labels, reduction="sum")
