@@ -55,6 +55,11 @@ class Inventory:
                 f"With {len(self.speakers) or 'no'} named speakers, training, validation and test speakers cannot be "
                 f"kept apart. To train on this corpus alone, name three or more, or {OVERRIDE}."
             )
+        if alike := [name for name in self.speakers if name.startswith("0") and name.lstrip("0") in self.speakers]:
+            yield (
+                f"Speakers {some(alike)} also occur without their zeros, which spreadsheets drop. They are counted "
+                "apart, but kept on one side of a split. If they are the same people, write each id one way."
+            )
         voices = Counter(label for name in self.speakers for label in self.by_speaker[name])
         if len(self.speakers) > 1 and (lone := [name for name in self.classes if voices[name] == 1]):
             yield f"Only one speaker has {some(lone)}, so it cannot be both learned and tested. Record more speakers."

@@ -8,13 +8,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, AudioInfo, audio_info, is_narrowband
+from ssl_ser.data.audio import (
+    MIN_SAMPLES,
+    SAMPLE_RATE,
+    SILENT_POWER,
+    AudioInfo,
+    audio_info,
+    is_narrowband,
+    loudest_power,
+)
 from ssl_ser.data.clips import MAX_SECONDS, Clip, measure
 from ssl_ser.data.spans import read_span
 from ssl_ser.errors import InputError
 from ssl_ser.progress import progress_bar
 
-_SILENCE = 10 ** (-65 / 10)  # power of the loudest frame, as a share of full scale
 _SHORTFALL = 0.25  # seconds by which a codec's padding may differ from the stated length
 _CHUNK = 512
 _FETCH_AGAIN = "Copy or export the file again, or take it out of the corpus."
@@ -62,8 +69,7 @@ def _hear(clip: Clip, info: AudioInfo) -> Heard:
     def blocks() -> Iterator[np.ndarray]:
         nonlocal loudest, narrowband
         for block in read_span(clip, clip.start, clip.end):
-            frames = block[: len(block) // MIN_SAMPLES * MIN_SAMPLES].reshape(-1, MIN_SAMPLES)
-            if len(frames) and (power := float(frames.var(1).max())) > loudest:
+            if (power := loudest_power(block)) > loudest:
                 loudest, narrowband = power, info.rate <= 8000 or is_narrowband(block)
             yield block
 
@@ -75,7 +81,7 @@ def _hear(clip: Clip, info: AudioInfo) -> Heard:
         faults["too short"] = (
             f"it lasts {1000 * seconds:.0f} ms, and runs skip clips under 25 ms. Remove or lengthen it."
         )
-    elif loudest < _SILENCE:
+    elif loudest < SILENT_POWER:
         faults["silent"] = "it is silent. Replace it, or take it out of the corpus."
     if seconds > MAX_SECONDS:
         faults["too long"] = (

@@ -29,7 +29,7 @@ def run(arguments: Sequence[str]) -> int:
     from ssl_ser.inference.recognizer import Recognizer
     from ssl_ser.models.folder import load_model
 
-    inputs = Inputs(parsed.audio, parsed.segments, Options(**reading_options(parsed)))
+    inputs = Inputs(parsed.audio, parsed.segments, Options(**reading_options(parsed), one_row=True))
     adaptation = find_recordings(parsed.adapt)
     refuse_other_file(output, end=MARK)
     model = load_model(parsed.model) if EncoderFiles(parsed.model).own else bare_model(parsed.model)

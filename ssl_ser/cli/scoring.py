@@ -24,9 +24,9 @@ def scoring_parser(command: str, description: str, model: str) -> argparse.Argum
     parser.add_argument("--segments", metavar="MANIFEST", help="score the spans in this table: path, start, end")
     parser.add_argument(
         "--channel",
-        type=lambda text: int(text) if text.isdecimal() else text,
+        type=lambda text: int(text) if text.isdecimal() else {"left": 0, "right": 1}.get(text, text),
         default="mix",
-        help="mix (the default), each, or one channel's number, from 0",
+        help="mix (the default), each, left, right, or a channel's number, from 0",
     )
     parser.add_argument("--raw", metavar="ENCODING:RATE", help="how to read files with no header, such as ulaw:8000")
     parser.add_argument(

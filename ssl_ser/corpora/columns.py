@@ -24,8 +24,8 @@ FALLBACKS = {
     "label": ("labels", "class", "emotion_label", "emoclass"),
     "speaker": ("speakerid", "speaker_name", "spk_id", "spkrid", "actor_id", "participant", "participant_id"),
     "split": ("split_set", "partition", "subset", "set"),
-    "start": ("begin", "begin_time", "onset", "starttime"),
-    "end": ("stop", "stop_time", "endtime"),
+    "start": ("begin", "begin_time", "onset", "starttime", "tmin", "seg_start", "segment_start"),
+    "end": ("stop", "stop_time", "endtime", "tmax", "seg_end", "segment_end"),
 }
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -33,12 +33,13 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 SECONDS_IN = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds", "ss.msec"), 1.0),
     **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 0.001),
     **dict.fromkeys(("min", "minutes"), 60.0),
 }
-CHANNELS = {"left": 0, "l": 0, "right": 1, "r": 1, "mix": None, "": None} | {str(i): i for i in range(32)}
-_UNIT = "|".join(SECONDS_IN)
+CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1, "mix": None, "": None}
+CHANNELS |= {str(i): i for i in range(32)}
+_UNIT = "|".join(map(re.escape, SECONDS_IN))
 _WITH_UNIT = re.compile(rf"(\w+?)(?:_in)?[_(\[]+({_UNIT})[)\]]?")
 _THOUSANDS = re.compile(r"(?P<whole>\d{1,3}([,. '])\d{3}(?:\2\d{3})*)(?P<fraction>(?!\2)[.,]\d+)")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")

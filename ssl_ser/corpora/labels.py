@@ -23,7 +23,7 @@ _SYNONYMS = {
 _KNOWN = {spelling: label for label, synonyms in _SYNONYMS.items() for spelling in (label, *synonyms)}
 # Someone listened, and no class fits. These clips are left out, whereas unlabelled ones remain as audio.
 EXCLUDED = frozenset({"excluded", "xxx", "x", "other", "others", "oth", "no agreement", "no_agreement"})
-UNLABELLED = frozenset({"unlabelled", "unlabeled", "-1", "-1.0", "-", "?", "#n/a"})
+UNLABELLED = frozenset({"unlabelled", "unlabeled", "-1", "-1.0", "-", "?", "n/a", "#n/a"})
 
 
 @lru_cache(maxsize=2**16)

@@ -31,11 +31,15 @@ def locate_files(root: Path, written: Collection[str]) -> dict[str, str]:
 
     paths = {}
     for text in written:
-        plain = text.strip('"').replace("\\", "/")  # the quotes of Explorer's "Copy as path"
-        plain = unquote(plain.removeprefix("file://")) if plain.startswith("file://") else plain
+        plain = _plain(text)
         slashed, literal = (os.path.abspath(os.path.join(root, os.path.expanduser(own))) for own in (plain, text))
         paths[text] = next(filter(os.path.isfile, (slashed, literal)), None) or respelt(slashed) or slashed
     return paths if any(map(os.path.isfile, paths.values())) else paths | _search(root, written)
+
+
+def _plain(text: str) -> str:
+    text = text.strip('"').replace("\\", "/")  # the quotes of Explorer's "Copy as path"
+    return unquote(text.removeprefix("file://")) if text.startswith("file://") else text
 
 
 def _names_in(folder: str) -> dict[str, list[Path]]:
@@ -59,9 +63,9 @@ def _search(root: Path, written: Iterable[str]) -> dict[str, str]:
                 endings[(*parts[first:-1], fold(file.stem))].append(file)
     found = {}
     for text in written:
-        parts = tuple(fold(part) for part in re.split(r"[/\\]", text.strip('"')) if part not in ("", "."))
+        parts = tuple(fold(part) for part in _plain(text).split("/") if part not in ("", "."))
         files = best_formats(endings.get(parts, []))
-        if re.match(r'"?([A-Za-z]:)?[/\\]', text):
+        if re.match("([A-Za-z]:)?/", _plain(text)):
             tails = [parts[first:] for first in range(len(parts))]
             files = [file for tail in tails for file in endings.get(tail, []) if whole[file] == tail][:1]
         if len(files) == 1:

@@ -11,8 +11,8 @@ from ssl_ser.corpora.utterance import Utterance, parse_number
 
 _RATER_COLUMNS = ("rater", "rater_id", "annotator", "annotator_id", "worker", "worker_id")
 _VOTE = (
-    "Keep one row for each clip. If the rows are raters, give a description with `raters: vote`, "
-    "or put their votes in columns named votes_<class>."
+    "Keep one row for each clip. If the rows are segments, name their times start and end. If they are raters, give a "
+    "description with `raters: vote`, or put their votes in columns named votes_<class>."
 )
 
 

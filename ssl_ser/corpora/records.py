@@ -34,7 +34,7 @@ def json_records(path: Path, text: str) -> Iterator[Record]:
         except (RecursionError, ValueError):
             raise InputError(f"{path}, line {line} is too deep or long to read. Write one object a clip.") from None
         if isinstance(value, dict) and len(value) > 1 and all(isinstance(own, dict) for own in value.values()):
-            value = list(value.values())
+            value = _by_row(value) if all(key.isdecimal() for key in next(iter(value.values()))) else [*value.values()]
         for number, entry in enumerate(value, 1) if isinstance(value, list) else [(line, value)]:
             require(isinstance(entry, dict), f'{path}, line {line} holds no object. Write {{"path": ...}} a clip.')
             yield number, dict(_flattened(entry))
@@ -78,6 +78,11 @@ def workbook_sheets(path: Path) -> dict[str, list[list[str]]]:
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a readable workbook ({error}). Save it as .xlsx with no password.") from None
     return sheets
+
+
+def _by_row(columns: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """pandas writes an object for each column, keyed by row number."""
+    return [{name: cells.get(row) for name, cells in columns.items()} for row in next(iter(columns.values()))]
 
 
 def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, dict[int, str]]:

@@ -18,7 +18,9 @@ SAMPLE_RATE = 16000
 MIN_SAMPLES = 400  # one frame of the encoders
 MAX_CHANNELS = 32
 MIN_RATE, MAX_RATE = 1000, 768_000
+SILENT_POWER = 10 ** (-65 / 10)  # of the loudest 25 ms, as a share of full scale
 _ROUNDING_SECONDS = 0.05
+_LOUDEST = 100  # floats beyond this are on the scale of integers
 _BLOCK_SECONDS = 32  # a clip is one block
 _BLOCK_SAMPLES = 2**22  # of all channels together
 
@@ -108,6 +110,10 @@ def join_blocks(blocks: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0, np.float32), *blocks])
 
 
+def loudest_power(wave: np.ndarray) -> float:
+    return float(wave[: len(wave) // MIN_SAMPLES * MIN_SAMPLES].reshape(-1, MIN_SAMPLES).var(1).max(initial=0))
+
+
 def is_narrowband(wave: np.ndarray) -> bool:
     """Whether a 16 kHz wave has next to nothing above 4 kHz, as after a telephone line, whatever its file's rate."""
     size = 512
@@ -152,7 +158,10 @@ def _span(
 
 
 def _as_floats(samples: np.ndarray) -> np.ndarray:
-    if samples.dtype.kind != "f":
+    if samples.dtype.kind == "f":
+        peak = np.abs(samples).max(initial=0)
+        require(not _LOUDEST < peak < np.inf, f"Audio reaches {peak:g}. Give floats between -1 and 1, or int16.")
+    else:
         limits = np.iinfo(samples.dtype)
         samples = (samples.astype(np.float64) - limits.min) / 2 ** (limits.bits - 1) - 1
     return samples.astype(np.float32, copy=False)

@@ -149,7 +149,9 @@ def _mp3_length_is_known(stream: BinaryIO) -> bool:
     start = 10 + sum(byte << 7 * i for i, byte in enumerate(head[:5:-1])) if head.startswith(b"ID3") else 0
     stream.seek(start)
     if tag := _MP3_LENGTH.search(stream.read(64)):
-        known = size - start <= 1.01 * int.from_bytes(tag[1]) + 1024  # more means files joined end to end
+        declared, present = int.from_bytes(tag[1]), size - start
+        require(present >= 0.99 * declared - 1024, f"truncated: {present} of {declared} bytes are there")
+        known = present <= 1.01 * declared + 1024  # more means files joined end to end
     else:
         with ExitStack() as stack:
             packets = _container(stream, head, stack).demux(audio=0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ssl_ser.corpora.columns import standard_column
 from ssl_ser.corpora.labels import fold
 from ssl_ser.data.clips import Clip
-from ssl_ser.data.people import connect, may_have_namesakes
+from ssl_ser.data.people import bare_id, connect, may_have_namesakes
 from ssl_ser.data.store import digest
 from ssl_ser.errors import InputError, require, some
 
@@ -90,9 +90,9 @@ class Divider:
             [*clip.marks(), clip.person] if by_person and clip.person else clip.marks() for clip in clips
         ]
         if by_person and self.rule.shared_speakers is None:
-            # Equal ids in two of the user's corpora stay on one side, which is safe whoever they are.
+            # In the user's corpora, equal ids stay on one side, and so do 08 and 8. That is safe whoever they are.
             for clip, own in zip(clips, marks, strict=True):
-                own += [("id", fold(str(clip.speaker)))] if may_have_namesakes(clip) else []
+                own += [("id", bare_id(clip))] if may_have_namesakes(clip) else []
         groups = defaultdict(list)
         for clip, group in zip(clips, connect(marks), strict=True):
             groups[group].append(clip)
@@ -125,8 +125,8 @@ class Divider:
             if len({clip.person for clip in own}) > 1:
                 return f"Different speakers have identical audio, so they cannot be split: {some(own)}. Remove copies."
         return (
-            f"Equal speaker ids in {corpora} are kept on one side, which leaves too few to split. "
-            "If they are different people, pass --data.shared_speakers false."
+            f"Speaker ids in {corpora} that are equal, but for any leading zeros, are kept on one side, which leaves "
+            "too few to split. If they are different people, pass --data.shared_speakers false."
         )
 
     def _order(self, group: list[Clip]) -> tuple[str, str, str]:

@@ -1,5 +1,6 @@
 """What a job is to score, and what became of it."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
@@ -16,6 +17,9 @@ from ssl_ser.progress import progress_bar
 if TYPE_CHECKING:
     from ssl_ser.inference.recognizer import Recognizer
 
+log = logging.getLogger(__name__)
+
+_TABLES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 PathLike = str | os.PathLike[str]
 
 
@@ -25,7 +29,12 @@ class Inputs:
     def __init__(self, audio: PathLike | Iterable[PathLike], segments: PathLike | None, options: Options) -> None:
         files = find_recordings(audio)
         require(files or segments, "There is nothing to score. Give audio files, folders, or --segments.")
+        if len(files) == 1 and files[0].suffix.lower() in _TABLES:
+            raise InputError(f"{files[0]} is a table. To score the clips in it, give it as --segments.")
         self.segments = _read_segments(Path(segments).expanduser(), files) if segments else [*map(Segment, files)]
+        if isinstance(options.channel, int):
+            self.segments = [own for own in self.segments if own.channel in (None, options.channel)]
+            require(self.segments, f"{segments} has no segment on channel {options.channel}. Choose another --channel.")
         self.options, self._failures = options, dict[str, None]()
 
     @property
@@ -69,6 +78,8 @@ def _read_segments(manifest: Path, files: Sequence[Path]) -> list[Segment]:
 
     require(manifest.is_file(), f"--segments is {manifest}, which is no file. Give a table with path, start and end.")
     rows = read_manifest(manifest)
+    if all(row.start is None and row.end is None for row in rows):
+        log.warning(f"{manifest} has no times, so its files are scored whole. Times go in columns named start and end.")
     segments = [Segment(row.path, row.start, row.end, row.channel, row.raw, row.speaker) for row in rows]
     if not files:
         return segments

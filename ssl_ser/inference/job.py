@@ -18,7 +18,7 @@ from ssl_ser.inference.options import Options
 from ssl_ser.inference.recognizer import Recognizer
 from ssl_ser.inference.recordings import Window, name_of
 from ssl_ser.inference.summary import summarise
-from ssl_ser.inference.tables import Table, form_of, refuse_other_table, write_table
+from ssl_ser.inference.tables import Table, form_of, refuse_added_columns, refuse_other_table, write_table
 from ssl_ser.inference.timeline import refuse_other_picture, write_timeline
 from ssl_ser.storage import atomic_text, remove_leftovers
 
@@ -72,6 +72,10 @@ class ScoringJob:
         recognizer.require_statistics()
         segments, anchor = self.inputs.segments, self._output or self._summary
         table = Table(recognizer.labels, recognizer.model.target_columns, any(own.speaker for own in segments))
+        headers = (table.score_columns, table.summary_columns)
+        for path, form, columns in zip((self._output, self._summary), self._forms, headers, strict=True):
+            if path:
+                refuse_added_columns(path, form, columns)
         record = anchor and anchor.with_name(anchor.name + SUFFIX)
         job = digest(__version__, recognizer.fingerprint() if record else None, self.inputs.options)
         keys = [digest(job, _file_version(own.audio), own[1:]) for own in segments]
@@ -120,7 +124,7 @@ class ScoringJob:
         for file, indices in self._files.items():
             by_speaker: dict[str | None, list[Window]] = defaultdict(list)
             for index in indices:
-                by_speaker[self.inputs.segments[index].speaker] += journal.windows(keys[index], index)
+                by_speaker[self.inputs.segments[index].speaker] += journal.windows(keys[index], indices[0])
             for speaker, windows in by_speaker.items():
                 for summary in summarise(windows, self.inputs.options.threshold):
                     yield table.summary_row(file, speaker, summary)

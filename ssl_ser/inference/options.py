@@ -20,6 +20,7 @@ class Options:
             longer recording in windows of up to 8 s.
         detect_speech: Without it, all but digital silence is scored.
         threshold: Below this top probability, the status is `uncertain` and there is no label.
+        one_row: A clip of up to 30 s with long pauses gets one prediction for its speech, not one for each window.
     """
 
     channel: int | Literal["mix", "each"] = "mix"
@@ -27,6 +28,7 @@ class Options:
     window: float | None = None
     detect_speech: bool = True
     threshold: float = 0.0
+    one_row: bool = False
 
     def __post_init__(self) -> None:
         require(

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
+from io import IOBase
 from operator import add
 from pathlib import Path
 from typing import Any, Self, overload
@@ -94,7 +95,7 @@ class Recognizer:
             "predict gives one prediction a clip. For windows, or for each channel, use predict_windows.",
         )
         clips, predictions = list(_several(audio)), list[Prediction]()
-        for window in self.stream(clips, sample_rate, embed, **options):
+        for window in self.stream(clips, sample_rate, embed, **options | {"one_row": True}):
             if window.recording < len(predictions) or window.end - window.start > MAX_SECONDS + 1e-6:
                 clip = clips[window.recording]
                 raise InputError(
@@ -113,8 +114,10 @@ class Recognizer:
         **options: Any,
     ) -> list[Window]:
         """Score a recording of any length in windows over its speech, or in `segments` of (start, end) seconds."""
-        recordings = audio if segments is None else [Segment(audio, start, end) for start, end in segments]
-        return list(self.stream(recordings, sample_rate, embed, **options))
+        spans = [(None, None)] if segments is None else list(segments)
+        require(all(np.shape(own) == (2,) for own in spans), "Give segments as pairs of seconds: [(start, end), ...].")
+        require(_is_single(audio), "predict_windows takes one recording. For several, use stream.")
+        return list(self.stream([Segment(audio, *own) for own in spans], sample_rate, embed, **options))
 
     def predict_files(self, audio: Any = (), output: PathLike | None = None, **asked: Any) -> list[str]:
         """`lightning predict` for files and folders, with the arguments of `ScoringJob`. Returns the failures."""
@@ -230,6 +233,7 @@ class Recognizer:
 
 
 def _is_single(audio: object) -> bool:
+    require(not isinstance(audio, IOBase), "Audio is a path, an array or a file's bytes. Give the open file's read().")
     return isinstance(audio, str | bytes | np.ndarray | Tensor | Segment) or not isinstance(audio, Iterable)
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +62,9 @@ def pieces(
         reached = math.nan if segment.start is None else segment.start
         try:
             for channel, blocks in _channels(segment, sample_rate, options):
-                for first, last, status, wave in cut(blocks, options):
+                for first, last, status, wave in cut(
+                    blocks, options if segment.end is None else replace(options, one_row=True)
+                ):
                     start, reached = offset + first / SAMPLE_RATE, offset + last / SAMPLE_RATE
                     known = Prediction(status=status, narrowband=wave is not None and is_narrowband(wave))
                     yield Piece(Window(index, start, reached, known, channel), wave)

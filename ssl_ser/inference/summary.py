@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from ssl_ser.inference.recordings import Window
 from ssl_ser.models.prediction import Prediction
@@ -11,6 +12,7 @@ from ssl_ser.models.prediction import Prediction
 
 @dataclass(frozen=True)
 class Summary:
+    recording: int
     channel: int | None
     seconds: float
     speech_seconds: float  # those that were scored
@@ -21,8 +23,9 @@ class Summary:
 
 
 def summarise(windows: Iterable[Window], threshold: float = 0.0) -> list[Summary]:
-    """A summary for each channel of one recording. A failure anywhere in a channel leaves its status `error`."""
-    return [_summary(channel, own, threshold) for channel, own in by_channel(windows).items()]
+    """A summary for each recording and channel. A failure anywhere in a channel leaves its status `error`."""
+    recordings = groupby(windows, lambda window: window.recording)
+    return [_summary(channel, own, threshold) for _, part in recordings for channel, own in by_channel(part).items()]
 
 
 def by_channel(windows: Iterable[Window]) -> dict[int | None, list[Window]]:
@@ -44,6 +47,7 @@ def _summary(channel: int | None, windows: Sequence[Window], threshold: float) -
     else:
         overall = Prediction(status="too_short" if all(own.status == "too_short" for own, _ in read) else "no_speech")
     return Summary(
+        recording=windows[0].recording,
         channel=channel,
         seconds=math.fsum(seconds for _, seconds in read),
         speech_seconds=speech,

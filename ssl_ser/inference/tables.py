@@ -1,14 +1,16 @@
 """Scores and summaries as rows, in CSV or JSON Lines."""
 
+import csv
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from ssl_ser.errors import require
+from ssl_ser.errors import require, some
 from ssl_ser.inference.recordings import Window
 from ssl_ser.inference.summary import Summary
 from ssl_ser.models.prediction import Prediction
@@ -79,6 +81,17 @@ def form_of(path: Path | None, form: str | None = None) -> str:
 def refuse_other_table(path: Path, form: str, option: str) -> None:
     start = ",".join(_SUMMARY if option == "--summary" else _SCORES)
     refuse_other_file(path, (start if form == "csv" else _json_line({"file": ""})[:-3]).encode(), option=option)
+
+
+def refuse_added_columns(path: Path, form: str, columns: Sequence[str]) -> None:
+    """An earlier output may have become someone's worksheet. Another model's classes are no sign of that."""
+    if path.exists():
+        with path.open(encoding="utf-8", errors="replace", newline="") as stream:
+            line = stream.readline()
+        found = next(csv.reader([line]), []) if form == "csv" else re.findall(r'"((?:[^"\\]|\\.)*)":', line)
+        ours = {*columns, *(f"'{name}" for name in columns), "format_version", "speaker"}
+        added = [name for name in found if name not in ours and not name.startswith(("p_", "share_"))]
+        require(not added, f"{path} has the columns {some(added)}, which would be lost. Move it, or write elsewhere.")
 
 
 def write_table(stream: TextIO, form: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ssl_ser.errors import require
 from ssl_ser.inference.recordings import Window
 from ssl_ser.inference.rendering import render
 from ssl_ser.inference.summary import by_channel
@@ -44,6 +45,7 @@ def write_timeline(
 ) -> None:
     """Draw one recording. `scales` gives the range of each rating to draw, such as `recognizer.scales`."""
     path, timed = Path(path).expanduser(), [window for window in windows if window.start >= 0]
+    require(path.suffix.lower() == ".svg", f"A timeline is an SVG picture, so end the name {path} in .svg.")
     refuse_other_picture(path)
     seconds = max([0.1, *(max(window.start, window.end) for window in timed)])
     labels = next((list(own.prediction.probabilities) for own in timed if own.prediction.probabilities), [])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE, SILENT_POWER, loudest_power
 from ssl_ser.data.clips import MAX_SECONDS
 from ssl_ser.inference.options import WINDOW_SECONDS, Options
 from ssl_ser.inference.speech import CONTEXT, HOP, holds_speech, is_silent, speech_frames
@@ -14,6 +14,7 @@ from ssl_ser.models.prediction import Status
 
 _MARGIN = 19  # frames kept to either side of speech, 0.3 s: words start and end softly
 _SHORTEST_GAP = 19  # frames; with the margins, a pause of 0.9 s ends a window
+_HARMLESS_PAUSES = 4 * SAMPLE_RATE  # in all
 _STRIDE = 60 * SAMPLE_RATE
 
 
@@ -25,16 +26,26 @@ class Cut(NamedTuple):
 
 
 def cut(blocks: Iterable[np.ndarray], options: Options) -> Iterator[Cut]:
-    """Consecutive cuts that cover all the audio. A clip is one cut, and so is scored just as it is in a test."""
+    """Consecutive cuts that cover all the audio. An ordinary clip is one cut, and so is scored as in a test."""
     tape = _Tape(blocks)
     whole = round((options.window or MAX_SECONDS) * SAMPLE_RATE)
     head = tape.read(0, whole + 1)
     if len(head) < MIN_SAMPLES:
         yield Cut(0, len(head), "too_short")
     elif len(head) <= whole:
-        yield _judged(0, head, not options.detect_speech or holds_speech(head))
+        yield from _clip(head, options)
     else:
         yield from _joined_gaps(_windows(tape, options))
+
+
+def _clip(wave: np.ndarray, options: Options) -> list[Cut]:
+    """Long pauses would drown the speech in a mean over time, so they are left out as in a longer recording."""
+    if options.detect_speech and len(wave) > _HARMLESS_PAUSES:
+        cuts = list(_joined_gaps(_windows(_Tape([wave]), options)))
+        speech = [own.wave for own in cuts if own.wave is not None]
+        if speech and len(wave) - sum(map(len, speech)) > max(_HARMLESS_PAUSES, len(wave) / 3):
+            return [Cut(0, len(wave), "ok", np.concatenate(speech))] if options.one_row else cuts
+    return [_judged(0, wave, not options.detect_speech or holds_speech(wave))]
 
 
 class _Tape:
@@ -63,7 +74,7 @@ def _windows(tape: _Tape, options: Options) -> Iterator[Cut]:
             if not ended and origin + first * HOP >= reach - 2 * longest * HOP - CONTEXT:
                 break
             part = wave[first * HOP : last * HOP if ended or speech else min(last * HOP, len(wave) - CONTEXT)]
-            yield _judged(done, part, speech)
+            yield _judged(done, part, speech and not (options.detect_speech and loudest_power(part) < SILENT_POWER))
             done += len(part)
         if ended:
             return

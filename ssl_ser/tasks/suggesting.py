@@ -116,7 +116,9 @@ def _scored(
     recognizer: Recognizer, clips: Sequence[Clip], failures: dict[str, None]
 ) -> Iterator[tuple[Utterance, Prediction]]:
     """A long recording becomes a clip for each window of speech."""
-    windows = recognizer.stream(map(_segment, clips), embed=True, on_error=lambda own: failures.setdefault(str(own)))
+    windows = recognizer.stream(
+        map(_segment, clips), embed=True, one_row=True, on_error=lambda own: failures.setdefault(str(own))
+    )
     with progress_bar("Scoring", len(clips), "recording") as bar:
         for index, own in groupby(windows, lambda window: window.recording):
             clip = clips[index]

@@ -187,3 +187,12 @@ def test_a_pattern_supplies_what_a_manifest_lacks(read):
 def test_mistakes_are_named(read, table, description, message):
     with pytest.raises(InputError, match=message):
         read(table, description)
+
+
+def test_columns_from_pandas_times_from_elan_and_a_windows_address(read, tmp_path):
+    columns = {"path": {"0": "clips/a.wav", "1": "clips/b.wav"}, "label": {"0": "sad", "1": "calm"}}
+    assert read_manifest(write(tmp_path / "m.json", json.dumps(columns))) == read(
+        "path,label\nclips/a.wav,sad\nclips/b.wav,calm"
+    )
+    (found,) = read("path,Begin Time - ss.msec,End Time - ss.msec\nfile:///C:/my%20work/clips/a.wav,1.5,2.25")
+    assert (found.path, found.start, found.end) == (str(tmp_path / "clips/a.wav"), 1.5, 2.25)

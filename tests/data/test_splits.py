@@ -131,3 +131,11 @@ def test_a_slash_in_a_speaker_id_starts_no_collection():
     clips = [clip(str(i), speaker) for i, speaker in enumerate(["one/f", "two/f", "one%2Ff"])]
     people = {own.person for own in identify(clips, collections(clips))}
     assert len(people) == 3 and {person.rpartition("/")[0] for person in people} == {"c"}
+
+
+@pytest.mark.parametrize("fold", range(4))
+def test_ids_that_lost_their_zero_stay_with_those_that_kept_it(fold):
+    clips = corpus("c", 4)
+    clips += [clip(f"retyped{own.content}", own.speaker.removeprefix("0"), own.label) for own in clips]
+    sides = [{int(own.speaker) for own in part} for part in split(clips, fold=fold).parts().values()]
+    assert sorted(number for side in sides for number in side) == [0, 1, 2, 3]

@@ -13,6 +13,7 @@ import soxr
 from ssl_ser import InputError, Recognizer
 from ssl_ser.inference.embedding import bare_model
 from ssl_ser.inference.journal import open_journal
+from ssl_ser.inference.summary import summarise
 from ssl_ser.models.folder import load_model, save_model
 from tests.runs import process
 from tests.tiny import PITCHES, read_rows, tone, write_rows
@@ -141,7 +142,7 @@ def test_recordings_of_one_name_get_a_picture_each(predict, target, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (("--channel", "left"), "mix, each, or a number"),
+        (("--channel", "middle"), "mix, each, or a number"),
         (("--window", 31), "1 to 30 seconds"),
         (("--threshold", 60), "from 0 to 1"),
         (("--raw", "ulaw"), "ENCODING:RATE"),
@@ -256,3 +257,50 @@ def test_two_hours_take_the_memory_of_ten_minutes(trained, call, tmp_path):
     rows = read_rows(tmp_path / "long.csv")
     assert long < 1.2 * short and sum(row["status"] == "ok" for row in rows) >= 12 * len(TURNS)
     assert [rows[-1][name] for name in ("channel", "end", "status")] == ["1", "7200.0", "ok"]
+
+
+def test_a_short_call_with_long_pauses_is_scored_on_its_speech(predict, call, trained):
+    soundfile.write("long.wav", call[:, 1], 16000)
+    soundfile.write("short.wav", call[: 29 * 16000, 1], 16000)
+    wanted = predict("long.wav")[1]
+    rows = predict("short.wav", "--summary", "summary.csv")
+    assert [row["status"] for row in rows] == ["no_speech", "ok", "no_speech"]
+    assert scores(rows[1]) == pytest.approx(scores(wanted), abs=1e-5)
+    single = Recognizer.load(trained, precision="32").predict("short.wav")
+    assert list(single.probabilities.values()) == pytest.approx(scores(wanted), abs=1e-5)
+
+
+def test_a_codecs_flicker_far_below_hearing_is_no_speech(predict, call):
+    soundfile.write("faint.wav", call[:, 1] / 1000, 16000, "FLOAT")
+    assert [row["status"] for row in predict("faint.wav")] == ["no_speech"]
+
+
+def test_one_channel_of_a_table_of_segments(predict, call, tmp_path):
+    turns = [{"file": "call.wav", "channel": "AB"[own], "tmin": start, "tmax": end} for own, start, end, _ in TURNS]
+    rows = predict("--segments", write_rows(tmp_path / "turns.csv", turns), "--channel", "right")
+    assert [(row["channel"], row["start"]) for row in rows] == [("1", "8.0"), ("1", "37.0")]
+    assert "give it as --segments" in predict("turns.csv", code=2)
+
+
+def test_an_output_that_someone_added_to_is_kept(predict, call, tmp_path):
+    rows = [row | {"my_label": "sad"} for row in predict("call.wav")]
+    write_rows(tmp_path / "out.csv", rows)
+    assert "my_label, which would be lost" in predict("call.wav", code=2) and read_rows(tmp_path / "out.csv") == rows
+
+
+def test_a_cut_off_mp3_is_a_failure(predict, call, tmp_path):
+    soundfile.write("call.mp3", call[:160000, 0], 16000)
+    (tmp_path / "cut.mp3").write_bytes((whole := (tmp_path / "call.mp3").read_bytes())[: len(whole) // 3])
+    assert [row["status"] for row in predict("cut.mp3", code=1)] == ["error"]
+
+
+def test_the_api_keeps_recordings_apart_and_names_misuse(call, trained):
+    recognizer = Recognizer.load(trained)
+    summaries = summarise(recognizer.stream([call[:, 0], call[:160000, 1]], 16000))
+    assert [(own.recording, own.seconds) for own in summaries] == [(0, 40), (1, 10)]
+    with (trained / "run.json").open("rb") as stream, pytest.raises(InputError, match="read"):
+        recognizer.predict(stream)
+    with pytest.raises(InputError, match="between -1 and 1"):
+        recognizer.predict(32767 * call[32000:48000], 16000)
+    with pytest.raises(InputError, match="pairs of seconds"):
+        recognizer.predict_windows(call, 16000, segments=(1, 3))

@@ -50,7 +50,9 @@ class History:
             history.clips = [json.loads(line) for line in splits.read_bytes().splitlines() if line]
         except ValueError as error:
             raise InputError(f"{splits} is damaged ({error}). Restore it from a good copy.") from error
-        history.results = [*map(read_json, [*run.glob("results.json"), *sorted(run.glob("tests/*/results.json"))])]
+        each = map(read_json, [*run.glob("results.json"), *sorted(run.glob("tests/*/results.json"))])
+        distinct = {(own["protocol"].get("test_fingerprint"), repr(own["protocol"]["statistics"])): own for own in each}
+        history.results = list(distinct.values())
         return history
 
     @property
