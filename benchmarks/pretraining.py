@@ -19,7 +19,7 @@ RECIPES = ("wav2vec_contrastive", "hubert_masked", "wavlm_denoising", "wav2vec_s
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", help="labelled; its training speakers are the in-domain audio")
-    parser.add_argument("audio", help="unlabelled")
+    parser.add_argument("audio", nargs="*", help="unlabelled corpora, a row each")
     parser.add_argument("--recipes", nargs="+", default=RECIPES)
     parser.add_argument("--encoder", default="facebook/wav2vec2-base-960h")
     parser.add_argument("--layers", type=int, default=4)
@@ -36,7 +36,8 @@ def main():
     print("| Recipe | Audio | Chance | Accuracy at the start | At the end | Spread | Code perplexity |", end=" ")
     print("Probe UAR | Change | Paired interval |\n" + "|---" * 10 + "|")
     for recipe in options.recipes:
-        for name, data in ((options.corpus, labelled), (options.audio, [f"--data.unlabelled={options.audio}"])):
+        for name in (options.corpus, *options.audio):
+            data = labelled if name == options.corpus else [f"--data.unlabelled={name}"]
             folder = probe = options.folder / f"{recipe}-{Path(name).stem}"
             held_out = finished(folder, f"--config={recipe}", *encoder, *data, *schedule, *further)["protocol"][
                 "held_out"

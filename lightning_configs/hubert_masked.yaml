@@ -16,4 +16,4 @@ model:
 checkpoints:
   patience: null
 trainer:
-  max_epochs: 20
+  max_epochs: 10

@@ -38,6 +38,9 @@ def parsed_experiment(parser: Parser, arguments: Sequence[str]) -> Iterator[tupl
         arguments, recipe = _find_configs(with_text_lists(arguments))
         options = parser.parse_args(arguments)
         require(0 <= options.seed_everything < 2**32, "--seed_everything must be 0 or more, and below 2**32.")
+        typed = {word.partition("=")[0] for word in arguments}
+        if options.trainer.max_steps > 0 and "--trainer.max_steps" in typed and "--trainer.max_epochs" not in typed:
+            options.trainer.max_epochs = -1  # or the recipe's epochs could end the run sooner
         options.run_dir = str(_run_folder(options, recipe))
         _settle_paths(options, adapts=parser.instantiate(options).model.adapts)
         parts = parser.instantiate(options)

@@ -45,10 +45,12 @@ class Checkpoints(Callback):
         trainer.should_stop = self.waited >= self.patience
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
+        # A run that reaches max_steps within an epoch is validated only if told to stop; its last steps must count.
+        trainer.should_stop |= trainer.global_step == trainer.max_steps
         # Lightning would skip the validation that is due when it resumes from an epoch's last batch.
         due = trainer.global_step >= self.saved_step + self.every_steps
         between_steps = not trainer.fit_loop._should_accumulate()
-        if due and between_steps and not trainer.is_last_batch:
+        if due and between_steps and not (trainer.is_last_batch or trainer.should_stop):
             self.save(trainer, LAST)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

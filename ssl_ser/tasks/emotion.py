@@ -114,6 +114,10 @@ class EmotionTask(ScoringTask):
 
     def inspect(self, data: EmotionData) -> list[Head]:
         """Check the objectives against the data, and collect their heads."""
+        require(
+            not (self.per_speaker and data.splits.streamed),
+            "--model.standardise_per_speaker needs every speaker's clips, and so takes no streamed corpus.",
+        )
         heads: list[Head] = []
         for name, objective in list(self.objectives.items()):
             try:

@@ -159,3 +159,10 @@ def test_curves_are_logged_locally(trained):
         "lr/head",
     }
     assert wanted <= columns
+
+
+def test_max_steps_outlasts_the_recipes_epochs_and_its_last_steps_are_judged(cli, encoders, source, tmp_path):
+    options = ("--model.encoder.checkpoint", encoders["wav2vec2"], "--data.train", source, "--data.batch_seconds=5")
+    cli("fit", "--config=wav2vec_contrastive", *options, "--trainer.max_steps=23", "--run_dir=run")
+    last = checkpoint(tmp_path / "run/last.ckpt")
+    assert last["epoch"] > 10 and last["global_step"] == 23 and sorted(last["reviews"])[-3:] == [20, 22, 23]
