@@ -102,7 +102,7 @@ def _pairs(whole: Experiment) -> Iterator[EmotionData]:
         len(data.specs["train"]) > 1 and not data.specs["target"],
         "--matrix takes two or more corpora in --data.train, and no --data.target.",
     )
-    data.plan(whole.task.columns())
+    data.plan(whole.task.objectives.columns())
     for source, target in permutations(data.specs["train"], 2):
         pair = copy(data)
         pair.specs, pair.labels = data.specs | {"train": [source], "target": [target]}, data.splits.classes

@@ -14,10 +14,9 @@ from torch.optim import Optimizer
 from ssl_ser.data.augmentation import Augmentation
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.datamodule import EmotionData
-from ssl_ser.data.folds import Columns
 from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.pretrained import PretrainedEncoder
-from ssl_ser.errors import require, some
+from ssl_ser.errors import require
 from ssl_ser.evaluation.calibration import fit_temperature
 from ssl_ser.evaluation.outcome import Scored
 from ssl_ser.models.heads import Head
@@ -26,8 +25,8 @@ from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.standardiser import MIN_CLIPS, POOLED, Moments
 from ssl_ser.models.time_pooling import Attentive, Mean, TimePooling
 from ssl_ser.objectives import Emotion, Objective
-from ssl_ser.objectives.base import NothingToLearn, Step
-from ssl_ser.objectives.pretext.base import Pretext
+from ssl_ser.objectives.base import Step
+from ssl_ser.objectives.combination import Combination
 from ssl_ser.objectives.views import Views
 from ssl_ser.tasks.gradients import GradientGuard
 from ssl_ser.tasks.held_out import Review, logged, review
@@ -72,7 +71,7 @@ class EmotionTask(ScoringTask):
         super().__init__()
         objectives = objectives or {"emotion": Emotion()}
         self.adapts = any(objective.uses_unlabelled and objective.adapts for objective in objectives.values())
-        self.objectives = {name: objective for name, objective in objectives.items() if objective.weight}
+        self.objectives = Combination({name: objective for name, objective in objectives.items() if objective.weight})
         self.pretrained, self.optimisation, self.augmentation = encoder, optimisation, augmentation
         self.standardise_per_corpus, self.trim_silence = standardise_per_corpus, trim_silence
         self.per_speaker, self.calibrate = standardise_per_speaker, calibrate
@@ -86,63 +85,13 @@ class EmotionTask(ScoringTask):
         self.seed = self.shipped_step = 0
         self.prepared = False
 
-    @property
-    def has_gradient(self) -> bool:
-        return any(objective.has_gradient for objective in self.objectives.values())
-
-    @property
-    def pretexts(self) -> list[Pretext]:
-        return [objective for objective in self.objectives.values() if isinstance(objective, Pretext)]
-
-    @property
-    def only_pretrains(self) -> bool:
-        """Whether all gradients come from pretext tasks. A closed-form head may still judge the outcome."""
-        return self.has_gradient and all(own in self.pretexts for own in self.objectives.values() if own.has_gradient)
-
-    @property
-    def trains_embedding(self) -> bool:
-        return any(own.has_gradient and own.uses_embedding for own in self.objectives.values())
-
-    def columns(self) -> Columns:
-        scored = [name for objective in self.objectives.values() if (name := objective.scored_column)]
-        require(
-            scored or self.only_pretrains,
-            "No objective learns anything that can be tested. Give Emotion or Dimension a weight.",
-        )
-        domains = [name for objective in self.objectives.values() if (name := objective.domain_column)]
-        return Columns(scored if scored and "label" not in scored else ["label"], domains)
-
     def inspect(self, data: EmotionData) -> list[Head]:
-        """Check the objectives against the data, and collect their heads."""
         require(
             not (self.per_speaker and data.splits.streamed),
             "--model.standardise_per_speaker needs every speaker's clips, and so takes no streamed corpus.",
         )
-        heads: list[Head] = []
-        for name, objective in list(self.objectives.items()):
-            try:
-                heads += objective.inspect(data.splits)
-            except NothingToLearn as error:
-                require(objective.optional, f"Objective '{name}' cannot run: {error}")
-                log.info(f"Leaving out the objective '{name}': {str(error).split('. ')[0]}.")
-                del self.objectives[name]
-        columns, tuned = [head.column for head in heads], self.pretrained.tuned_layers
-        require(len(set(columns)) == len(columns), f"Two objectives predict the same column, among: {some(columns)}.")
-        for name, objective in self.objectives.items():
-            require(
-                "label" in columns or not objective.needs_emotion_head,
-                f"Objective '{name}' needs emotion predictions. Give an Emotion objective a weight.",
-            )
-            require(
-                objective.has_gradient or self.only_pretrains or not (self.has_gradient or tuned),
-                f"Objective '{name}' is solved once, which any training would undo. Use it alone, on a frozen encoder, "
-                "or beside pretext tasks.",
-            )
-            require(
-                self.augmentation.changes_anything or not objective.needs_augmentation,
-                f"Objective '{name}' compares two views of a clip. Vary them, as by --model.augmentation.crop 0.5",
-            )
-        return heads
+        tuned, augmented = bool(self.pretrained.tuned_layers), self.augmentation.changes_anything
+        return self.objectives.inspect(data.splits, tuned, augmented)
 
     def build(self, data: EmotionData, seed: int) -> None:
         self.data, self.seed = data, seed
@@ -156,8 +105,8 @@ class EmotionTask(ScoringTask):
         self.model = EmotionModel(
             self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default, self.trim_silence, self.per_speaker
         )
-        if self.only_pretrains:  # DDP wants no parameter that the losses leave out
-            for part in (self.model.heads, *(() if self.trains_embedding else self._poolings)):
+        if self.objectives.only_pretrains:  # DDP wants no parameter that the losses leave out
+            for part in (self.model.heads, *(() if self.objectives.trains_embedding else self._poolings)):
                 part.requires_grad_(False)
         for objective in self.objectives.values():
             objective.build(self.model)
@@ -174,10 +123,12 @@ class EmotionTask(ScoringTask):
         self.eval()
         self.measure_speakers(self.data.splits.seen())
         if not self.prepared:
-            if self.trains_embedding or not self.only_pretrains:
+            if self.objectives.trains_embedding or not self.objectives.only_pretrains:
                 fit_statistics(self)
-            self._prepare([own for own in self.objectives.values() if own.has_gradient or not self.only_pretrains])
-            if self.pretexts:
+            self._prepare(
+                [own for own in self.objectives.values() if own.has_gradient or not self.objectives.only_pretrains]
+            )
+            if self.objectives.pretexts:
                 self.reviews[0] = review(self)
             self.prepared = True
         self.train()
@@ -248,11 +199,11 @@ class EmotionTask(ScoringTask):
             objective.after_step(self.model, self.global_step)
 
     def validation_step(self, batch: Batch) -> None:
-        if not self.only_pretrains:
+        if not self.objectives.only_pretrains:
             super().validation_step(batch)
 
     def on_validation_epoch_end(self) -> None:
-        if not self.only_pretrains:
+        if not self.objectives.only_pretrains:
             super().on_validation_epoch_end()
         if any(objective.validates for objective in self.objectives.values()):
             found = self.reviews[self.global_step] = review(self)
@@ -268,18 +219,18 @@ class EmotionTask(ScoringTask):
     def on_test_start(self) -> None:
         """Finish the model. No test clip has been read yet."""
         model, splits = self.model, self.data.splits
-        if self.pretexts:
+        if self.objectives.pretexts:
             found = self.reviews[self.shipped_step] = self.reviews.get(self.shipped_step) or review(self)
             require(
                 not found["collapsed"],
                 f"No model was written: {'; '.join(found['concerns'])}. Start a run with lower learning rates, larger "
                 "batches, or more weight on diversity.",
             )
-        if self.only_pretrains and model.heads:
+        if self.objectives.only_pretrains and model.heads:
             self.remembered = {}  # a closed-form head goes over the training clips three times
         if model.tunes_vectors:
             fit_statistics(self)  # the running ones lag behind the weights, and were taken with dropout
-        if self.only_pretrains:
+        if self.objectives.only_pretrains:
             self._prepare([own for own in self.objectives.values() if not own.has_gradient])
         if not model.heads:
             return

@@ -48,7 +48,7 @@ class Experiment:
 
     def make_trainer(self) -> Trainer:
         self.checkpoints.folder = self.run.path
-        steps = {} if self.task.has_gradient else {"max_epochs": 0}
+        steps = {} if self.task.objectives.has_gradient else {"max_epochs": 0}
         trainer = make_trainer(self.trainer_options | steps, [ModelWatch(), self.checkpoints])
         require(
             steps or (trainer.max_epochs or 0) > 0 or (trainer.max_epochs and trainer.max_steps > 0),
@@ -58,7 +58,7 @@ class Experiment:
 
     def load_data(self) -> None:
         """The quick checks go first, so that a mistake costs no decoding or download."""
-        self.data.plan(self.task.columns(), labels_optional=self.task.only_pretrains)
+        self.data.plan(self.task.objectives.columns(), labels_optional=self.task.objectives.only_pretrains)
         self.task.inspect(self.data)
         self.task.pretrained.architecture()
         self.data.read_audio()
@@ -88,7 +88,7 @@ class Experiment:
         if resuming := last.exists():
             log.info(f"Continuing from step {read_checkpoint(last)['global_step']}.")
         trainer.fit(task, datamodule=data, ckpt_path=last if resuming else None, weights_only=True)
-        if not task.has_gradient:
+        if not task.objectives.has_gradient:
             self.checkpoints.save(trainer, LAST)
         step = task.shipped_step = self.checkpoints.restore_selected(trainer, task)
         if with_map and task.model.heads:
@@ -106,7 +106,8 @@ class Experiment:
             "calibrated": task.calibrate,
             "label_share": data.label_share,
             "held_out": {when: task.reviews[own]["figures"] for when, own in moments if own in task.reviews},
-            "self_supervised": task.only_pretrains and all(own.uses_unlabelled for own in task.pretexts),
+            "self_supervised": task.objectives.only_pretrains
+            and all(own.uses_unlabelled for own in task.objectives.pretexts),
             "streamed": data.streams.report(),
         }
         test, validation = (
@@ -123,8 +124,14 @@ class Experiment:
             self.run.write_splits(replace(self.data.splits, unread=streamed))
         for name, objective in self.task.objectives.items():
             objective.save(self.run.path, name)
-        if self.task.pretexts and self.task.pretrained.tuned_layers and not self.task.model.encoder.shape.is_whisper:
-            settings, heads = max((own.for_transformers() for own in self.task.pretexts), key=lambda pair: len(pair[1]))
+        if (
+            self.task.objectives.pretexts
+            and self.task.pretrained.tuned_layers
+            and not self.task.model.encoder.shape.is_whisper
+        ):
+            settings, heads = max(
+                (own.for_transformers() for own in self.task.objectives.pretexts), key=lambda pair: len(pair[1])
+            )
             publish(self.task.model.encoder, self.run.path / PUBLISHED, settings, heads)
 
 

@@ -24,7 +24,7 @@ class Review(TypedDict):
 
 def review(task: EmotionTask) -> Review:
     each = {name: _review(task, objective) for name, objective in task.objectives.items() if objective.validates}
-    pretexts = [name for name in each if task.objectives[name] in task.pretexts]
+    pretexts = [name for name in each if task.objectives[name] in task.objectives.pretexts]
     return Review(
         figures={name: figures for name, (figures, _) in each.items()},
         concerns=[f"objective '{name}' finds that {own.concern}" for name, (_, own) in each.items() if own.concern],

@@ -134,6 +134,7 @@ def test_all_methods_combine_beside_the_emotion_loss_with_a_stream(fit, target, 
     kinds = {"masked": "MaskedContrastive", "views": "UtteranceContrastive", "adversary": "Adversary"}
     options = [f"--model.objectives.{name}={{class_path: {kind}}}" for name, kind in kinds.items()]
     options += ["--data.target", target, "--data.unlabelled", audio, "--data.stream=true", "--data.batch_seconds=8"]
+    options += ["--trainer.precision=bf16-mixed", "--trainer.max_epochs=1", "--model.augmentation.time_mask=0.1"]
     options += ["--model.encoder.tuned_layers=1", "--model.augmentation.noise=0.5", "--model.trim_silence=true"]
     run = fit("wav2vec_pseudolabel", *options, *with_callback(Trace, path=str(tmp_path / "trace")))
     protocol, start = results(run)["protocol"], PretrainedEncoder(encoders["wav2vec2"]).load().state_dict()
