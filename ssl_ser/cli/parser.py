@@ -37,6 +37,11 @@ class Parser(ArgumentParser):
         if isinstance(cause := ex and (ex.__cause__ or ex), InputError):
             raise cause
         hint = " In YAML, put quotes around names such as '03' and 'no'." if "<class 'str'>" in message else ""
+        if nested := re.search(
+            r'"model.objectives".*' r"Errors:\n\s*- (.*?)\n\s*See `.*NestedArg\(key='([\w.]+)'", message, re.DOTALL
+        ):
+            message = f"--model.objectives.{nested[2]}: {' '.join(nested[1].split())}"
+            hint = " --print_config shows the recipe's objectives, and their settings."
         typed = re.search(r"nrecognized arguments: (--[\w.-]+)", message)
         if meant := typed and get_close_matches(typed[1], self._option_string_actions, 1):
             hint = f" Did you mean {meant[0]}?"

@@ -35,6 +35,9 @@ def run(arguments: Sequence[str]) -> int:
         print(f"{classes.total()} model-labelled ({counts}): {options.output / MODEL_LABELLED}")
     else:
         print(f"No other clip reaches a probability of {options.confidence:g}, so none is model-labelled.")
+    written = [options.output / TO_LABEL] * bool(found.to_label) + [options.output / MODEL_LABELLED] * bool(classes)
+    if written:
+        print(f"To learn from them, add to --data.train: {','.join(map(str, written))}")
     if found.failures:
         print(f"{len(found.failures)} recordings could not be read:\n  " + some(found.failures, 100, "\n  "))
     return 1 if found.failures else 0

@@ -35,8 +35,10 @@ def choose_classes(
         own_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] in home]
         foreign_test = [clip for clip in test if collection_of[clip.origin, clip.corpus] not in home]
         refuse_unseen(own_test, sorted(available))
+        # Nor have the rows that `suggest` or a teacher picked: they are few, or sure, and so often lack a class.
+        original = [clip for clip in train if "label_source" not in clip.targets]
         by_corpus: dict[tuple[bool, str], list[Clip]] = {}
-        for in_training, clips in ((True, train), (False, target + foreign_test)):
+        for in_training, clips in ((True, original if classes_of(original) else train), (False, target + foreign_test)):
             for clip in clips:
                 by_corpus.setdefault((in_training, collection_of[clip.origin, clip.corpus]), []).append(clip)
         offered = {key: usual_classes(clips) for key, clips in by_corpus.items()}
@@ -157,4 +159,6 @@ def announce_dropped(clips: Sequence[Clip], classes: Sequence[str]) -> None:
     if unlabelled := sum(clip.label is None for clip in clips):
         log.info(f"Unlabelled: {unlabelled} clips")
     if by_model := sum(clip.model_labelled for clip in clips):
-        log.info(f"Model-labelled, and so never validated or tested on: {by_model} clips")
+        log.info(
+            f"Model-labelled, and so never validated or tested on: {by_model} clips. Held-out speakers' are left out."
+        )

@@ -156,8 +156,13 @@ class EmotionData(LightningDataModule):
         del self._corpora["unlabelled"][listed + len(sample) :]
 
     def _has_labels(self, columns: Columns) -> bool:
-        listings = read_corpora([with_folder_labels(spec) for spec in self.specs["train"]])
-        return any(clip.votes or columns.annotated(Clip.unread(clip)) for listing in listings for clip in listing)
+        """A plain folder's subfolders are as likely to be speakers as classes, unless it has both."""
+        specs = self.specs["train"]
+        for spec, listing in zip(specs, read_corpora(list(map(with_folder_labels, specs))), strict=True):
+            certain = (clip for clip in listing if clip.speaker or not os.path.isdir(spec))
+            if any(clip.votes or columns.annotated(Clip.unread(clip)) for clip in certain):
+                return True
+        return False
 
     def _plan_without_labels(self, columns: Columns) -> None:
         require(

@@ -19,10 +19,10 @@ def write_manifest(path: Path, rows: Sequence[Labelled]) -> None:
     """A model's labels are marked so: they are learned from, but never validated or tested on."""
     needed = (name for name in _WHERE if any(getattr(clip, name) is not None for clip, _ in rows))
     columns = ["speaker", "corpus", *needed]
-    marks = ["label_source", "confidence"] if any(clip.label for clip, _ in rows) else []
     table = (
         [clip.path, clip.label, *(getattr(clip, name) for name in columns)]
-        + (["model", round(confidence or 0, 4)] if clip.label else [])
+        + (["model", round(confidence or 0, 4)] if clip.label else ["person"])
         for clip, confidence in rows
     )
+    marks = ["label_source", "confidence"] if any(clip.label for clip, _ in rows) else ["label_source"]
     write_csv(path, [["path", "label", *columns, *marks], *table])

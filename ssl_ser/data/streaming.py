@@ -37,7 +37,10 @@ class Streams:
 
     def samples(self, with_held_out: bool) -> tuple[list[Clip], list[Clip]]:
         """Ordinary clips that stand in for the streams: some that are trained on, and some that never are."""
-        require(self.specs or not self.weights, "--data.stream_weights is given, but no corpus is streamed.")
+        require(
+            self.specs or not self.weights,
+            "--data.stream_weights is given, but no corpus is streamed. Add --data.stream true.",
+        )
         if not self.specs:
             return [], []
         stream = self.open(budget=math.inf, seed=0)

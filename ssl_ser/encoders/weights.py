@@ -107,7 +107,8 @@ def _from_hub(repository: str, name: str) -> Path | None:
         ) from error
     except Exception as error:  # the hub's client raises its HTTP library's errors, which differ between releases
         raise InputError(
-            f"Encoder '{repository}' could not be downloaded: the Hugging Face hub is unreachable, or refused {name} "
+            f"Encoder '{repository}' is not a folder, and could not be downloaded: the Hugging Face hub is "
+            f"unreachable, or refused {name} "
             f"({type(error.__cause__ or error).__name__}). Check the name and the network, or set {_OPTION} to a "
             "folder that holds the model."
         ) from error

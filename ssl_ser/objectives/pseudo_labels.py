@@ -116,7 +116,8 @@ class PseudoLabels(Objective):
         dry = [name for name, share in zip(self.classes, shares, strict=True) if not share]
         self.tally.zero_()
         if dry and self._progress > _ALL_LABELS:
-            return figures, Verdict(f"no clip was accepted as {some(dry)}. Lower its min_confidence, or add audio")
+            remedy = "Lower its min_confidence" if self.min_confidence else "Add audio, or train for longer"
+            return figures, Verdict(f"no clip was accepted as {some(dry)}. {remedy}")
         return figures, Verdict()
 
     def finish(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:

@@ -56,7 +56,7 @@ class Checkpoints(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.select == "last" or trainer.global_step == self.judged_step:
             return
-        score = _score({name: float(value) for name, value in trainer.callback_metrics.items()})
+        score = _score({name: float(value) for name, value in trainer.callback_metrics.items()}, trainer.global_step)
         self.judged_step, self.waited = trainer.global_step, self.waited + 1
         if score > self.best_score:
             self.best_score, self.best_step, self.waited = score, trainer.global_step, 0
@@ -88,13 +88,15 @@ class Checkpoints(Callback):
         return checkpoint["global_step"]
 
 
-def _score(figures: dict[str, float]) -> list[float]:
+def _score(figures: dict[str, float], step: int) -> list[float]:
     """Higher is better. Collapsed weights get the empty list, which beats nothing."""
     if figures.get("val/collapsed"):
         return []
     if "val/uar" in figures:  # it ties often on a few speakers, so the log loss decides then
         return [figures["val/uar"], -figures["val/log_loss"]]
-    return [figures["val/ccc"] if "val/ccc" in figures else -figures.get("val/pretext_loss", 0)]
+    if "val/ccc" in figures:
+        return [figures["val/ccc"]]
+    return [-figures.get("val/pretext_loss", 0), step]  # if nothing could be judged, the latest
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

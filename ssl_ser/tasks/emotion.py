@@ -16,7 +16,7 @@ from ssl_ser.data.batches import Batch
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.pretrained import PretrainedEncoder
-from ssl_ser.errors import require
+from ssl_ser.errors import InputError, require, some
 from ssl_ser.evaluation.calibration import fit_temperature
 from ssl_ser.evaluation.outcome import Scored
 from ssl_ser.models.heads import Head
@@ -70,6 +70,9 @@ class EmotionTask(ScoringTask):
     ) -> None:
         super().__init__()
         objectives = objectives or {"emotion": Emotion()}
+        if stray := [name for name, objective in objectives.items() if type(objective) is Objective]:
+            named = some(name for name in objectives if name not in stray)
+            raise InputError(f"The recipe has no objective '{stray[0]}', but: {named}. A new one needs a class_path.")
         self.adapts = any(objective.uses_unlabelled and objective.adapts for objective in objectives.values())
         self.objectives = Combination({name: objective for name, objective in objectives.items() if objective.weight})
         self.pretrained, self.optimisation, self.augmentation = encoder, optimisation, augmentation
@@ -101,6 +104,10 @@ class EmotionTask(ScoringTask):
         require(POOLED not in own, f"'{POOLED}' names the statistics of all corpora together. Rename that corpus.")
         self.own_statistics = {(clip.origin, clip.corpus) for clip in splits.seen() if clip.corpus in own}
         default = next((name for name in splits.targets if name in own), POOLED)
+        if data.specs["unlabelled"] and not any(own.uses_unlabelled for own in self.objectives.values()):
+            log.warning("No objective of this recipe learns from --data.unlabelled. Try wav2vec_pseudolabel.")
+        if self.augmentation.changes_anything and not self.objectives.trains_embedding:
+            log.warning("No objective of this recipe sees --model.augmentation. Try wav2vec_finetune.")
         torch.manual_seed(seed)
         self.model = EmotionModel(
             self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default, self.trim_silence, self.per_speaker

@@ -55,6 +55,6 @@ def _review(task: EmotionTask, objective: Objective) -> tuple[dict[str, float], 
         if loss.count:
             each[batch.indices[0]] = (loss.count, {k: v.cpu() for k, v in ({"loss": loss.total} | loss.sums).items()})
     if not (batches := gather_in_order(each)):
-        return {}, Verdict("the validation clips are too short for it")
+        return {}, Verdict("the held-out clips are too few or too short to judge it. Add audio")
     counts, sums = zip(*batches, strict=True)
     return objective.review({name: torch.stack([own[name] for own in sums]).sum(0) / sum(counts) for name in sums[0]})

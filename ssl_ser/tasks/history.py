@@ -20,8 +20,9 @@ def refuse_heard(checkpoint: str, data: EmotionData) -> None:
                 raise
             require(
                 data.allow_heard_audio,
-                f"{str(error).split('. ')[0]}. That run read no labels. Pretrain with this corpus as --data.train, "
-                "which holds its test speakers out; or accept such scores with --data.allow_heard_audio true.",
+                f"{str(error).split('. ')[0]}. That run read no labels. To hold the test speakers out, pretrain on the "
+                "labelled corpus as --data.train, with this run's split options; for all folds, give crossval the "
+                "pretraining recipe. Or accept such scores with --data.allow_heard_audio true.",
             )
             data.splits.heard_in_pretraining = True
 

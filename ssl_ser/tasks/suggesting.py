@@ -5,6 +5,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -13,12 +14,13 @@ import numpy as np
 
 from ssl_ser.corpora.catalog import read_corpora
 from ssl_ser.corpora.utterance import Utterance
-from ssl_ser.data.audio import audio_info
-from ssl_ser.data.clips import MAX_SECONDS, Clip
+from ssl_ser.data.audio import SAMPLE_RATE, audio_info
+from ssl_ser.data.clips import MAX_SECONDS, Clip, measure
 from ssl_ser.data.labelling import Labelled, write_manifest
-from ssl_ser.data.people import collections, identify
+from ssl_ser.data.people import collections, identify, namesakes
+from ssl_ser.data.spans import read_span
 from ssl_ser.data.splits import Splits
-from ssl_ser.errors import require
+from ssl_ser.errors import InputError, require
 from ssl_ser.inference.recognizer import Recognizer
 from ssl_ser.inference.recordings import Segment
 from ssl_ser.inference.selection import SHORTLIST, choose_diverse, doubt
@@ -100,11 +102,18 @@ def _open_questions(corpora: Sequence[str], trained: Splits | None) -> list[Clip
         return clips
     held_out = trained.validation + trained.test
     everyone = identify(held_out + clips, collections(held_out + clips))
-    people = set() if trained.allow_speaker_overlap else {own.person for own in everyone[: len(held_out)]} - {None}
-    known = dict.fromkeys((_place(c) for c in trained.train if c.label and not c.model_labelled), "are labelled")
-    known |= dict.fromkeys(map(_place, held_out), "are held out")
-    pairs = ((clip, known.get(_place(clip))) for clip in everyone[len(held_out) :])
-    reasons = [(clip, "are held out" if clip.person in people else reason) for clip, reason in pairs]
+    held_out, clips = everyone[: len(held_out)], everyone[len(held_out) :]
+    people, ids = {own.person for own in held_out} - {None}, set(namesakes(held_out, clips))
+    known = {own.content: "are labelled" for own in trained.train if own.label and not own.model_labelled}
+    known |= {own.content: "are held out" for own in held_out}
+    lengths = {round(own.samples / SAMPLE_RATE, 1) for own in trained.train + held_out}
+
+    def reason_for(clip: Clip) -> str | None:
+        if not trained.allow_speaker_overlap and (clip.person in people or clip.speaker in ids):
+            return "have the ids of speakers who are held out"
+        return known.get(_content(clip, lengths))
+
+    reasons = [(clip, reason_for(clip)) for clip in clips]
     for reason, number in Counter(reason for _, reason in reasons if reason).items():
         log.info(f"Leaving out {number} clips that {reason} in the model's run.")
     remaining = [clip for clip, reason in reasons if not reason]
@@ -124,7 +133,7 @@ def _scored(
             clip = clips[index]
             for _, start, end, prediction, _ in own:
                 if prediction.status == "ok":
-                    is_whole = (clip.end or audio_info(clip.path, clip.raw).seconds) - (clip.start or 0) <= MAX_SECONDS
+                    is_whole = _seconds(clip) <= MAX_SECONDS
                     yield clip if is_whole else replace(clip, start=round(start, 3), end=round(end, 3)), prediction
             bar.update()
 
@@ -133,5 +142,14 @@ def _segment(clip: Clip) -> Segment:
     return Segment(clip.path, clip.start, clip.end, clip.channel, clip.raw)
 
 
-def _place(clip: Clip) -> tuple[object, ...]:
-    return os.path.realpath(clip.path), *clip.place()[1:]
+def _seconds(clip: Clip) -> float:
+    return (clip.end or audio_info(clip.path, clip.raw).seconds) - (clip.start or 0)
+
+
+def _content(clip: Clip, lengths: set[float]) -> str:
+    """Its digest, if it is about as long as a clip that it could be a copy of."""
+    with suppress(InputError):  # scoring will name it
+        seconds = _seconds(clip)
+        if any(round(seconds + error, 1) in lengths for error in (-0.1, 0, 0.1)):
+            return measure(read_span(clip, clip.start, clip.end))[0].hex()
+    return ""

@@ -193,8 +193,19 @@ def test_two_ranks_stream_disjoint_items_and_resume_alike(encoders, audio, sourc
         ("wav2vec_simclr", ["--model.augmentation={crop: 0, noise: 0, reverberation: 0, telephone: 0}"], "two views"),
         ("wav2vec_pseudolabel", [], "no unlabelled audio"),
         ("wav2vec_contrastive", ["--data.stream_weights=1,2"], "no corpus is streamed"),
+        ("wav2vec_contrastive", ["--model.objectives.masked.weight=0"], "no objective 'masked', but: contrastive"),
+        ("wav2vec_contrastive", ["--model.objectives.masked.groups=1"], "error: --model.objectives.masked.groups: "),
         ("wavlm_lora", ["--model.encoder.from_scratch=true"], "LoRA adapts pretrained weights"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_at_once(fit, tmp_path, recipe, options, message):
     assert message in fit(recipe, *options, code=2) and not (tmp_path / "run").exists()
+
+
+def test_a_lone_held_out_clip_is_no_perfect_score_and_subfolders_are_no_classes(cli, encoders, tmp_path):
+    for seed, name in enumerate(("anna", "ben")):
+        speech_folder(tmp_path / "people" / name, 4, seed)
+    output = cli(*fit_command("wav2vec_simclr", encoders["wav2vec2"], tmp_path / "people", tmp_path / "run"))
+    protocol = results(tmp_path / "run")["protocol"]
+    assert "too few or too short" in output.err and protocol["held_out"]["selected"] == {"contrastive": {}}
+    assert protocol["selected_step"] == checkpoint(tmp_path / "run/last.ckpt")["global_step"] and not protocol["labels"]

@@ -1,11 +1,13 @@
 """Pseudo-labels and `suggest`, through the command line."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 
+from ssl_ser.corpora.demo import SOURCE, TARGET, read_demo
 from ssl_ser.inference.selection import choose_diverse
 from tests.runs import Trace, assert_same_weights, probabilities, results, with_callback
 from tests.tiny import read_rows, tone_corpus, write_rows
@@ -67,8 +69,6 @@ def demo_run(cli, encoders, tmp_path):
 
 
 def test_suggestions_go_from_a_folder_back_into_training(cli, demo_run, encoders, tmp_path):
-    from ssl_ser.corpora.demo import TARGET, read_demo
-
     (pool := tmp_path / "pool").mkdir()
     truth = {shutil.copy(own.path, pool): own for own in read_demo(TARGET)[:48]}
     soundfile.write(pool / "silence.wav", np.zeros(16000), 16000)
@@ -110,6 +110,8 @@ def test_suggest_leaves_out_what_the_run_has_labels_for_or_tests_on(cli, encoder
     protocol = results(tmp_path / "run")["protocol"]
     output = cli("suggest", "run", "synthetic-source", "-n", 5)
     assert f"Scored {protocol['clips']['unlabelled']} clips" in output.out
+    shutil.copytree(Path(read_demo(SOURCE)[0].path).parent, "copies")
+    assert output.out.splitlines()[0] in cli("suggest", "run", "copies", "--output_dir=again").out
     speakers = {f"synthetic-source/{row['speaker']}" for row in read_rows(tmp_path / "suggestions/to_label.csv")}
     assert speakers <= set(protocol["speakers"]["unlabelled"])
 
@@ -123,3 +125,9 @@ def test_a_long_recording_is_suggested_in_segments(cli, demo_run, demo_waves, tm
     rows = [row for own in (tmp_path / "suggestions").iterdir() for row in read_rows(own)]
     spans = np.array(sorted((float(row["start"]), float(row["end"])) for row in rows))
     assert len(spans) > 5 and (np.diff(spans.ravel()) >= 0).all()
+
+
+def test_suggested_rows_that_lack_a_class_do_not_remove_it(fit, source, target, tmp_path):
+    rows = [row | {"path": target.parent / row["path"]} for row in read_rows(target) if row["label"] != "sad"]
+    added = write_rows(tmp_path / "added.csv", [row | {"label_source": "model"} for row in rows])
+    assert results(fit("probe", "--data.train", f"{source},{added}"))["protocol"]["labels"] == ["angry", "happy", "sad"]

@@ -49,6 +49,8 @@ class UtteranceContrastive(Pretext):
         kinds = np.array([f"={c.label}" if self.supervised and c.label else c.content for c in step.clips] * 2)
         others = ~np.eye(len(kinds), dtype=bool)
         positive = (kinds[:, None] == kinds) & others
+        if not self.training and positive.sum() == others.sum():  # no negatives, so a perfect score for nothing
+            return Loss(vectors.sum(), 0)
         shares = step.tensor(positive / positive.sum(1, keepdims=True))
         logits = (vectors @ vectors.T / self.temperature).masked_fill(step.tensor(~others, torch.bool), -1e4)
         sums = {
