@@ -20,7 +20,7 @@ def test_the_teacher_labels_the_hidden_clips_and_no_others(cli, fit, tmp_path):
     run = fit("wav2vec_pseudolabel", "--data.train", manifest, "--data.label_share", 0.25, *LONGER)
     protocol, rows = results(run)["protocol"], read_rows(run / "pseudo_labels.csv")
     truth = {str(manifest.parent / row["path"]): row["label"] for row in read_rows(manifest)}
-    assert (protocol["clips"]["train"], protocol["clips"]["unlabelled"]) == (9, 27) and 20 < len(rows) <= 27
+    assert (protocol["clips"]["train"], protocol["clips"]["unlabelled"]) == (9, 27) and len(rows) == 27
     assert {f"own/{row['speaker']}" for row in rows} <= set(protocol["speakers"]["unlabelled"])
     assert not set(protocol["speakers"]["unlabelled"]) & {
         *protocol["speakers"]["test"],
