@@ -12,6 +12,7 @@ from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.clips import MAX_SECONDS, Clip
 from ssl_ser.data.streams import SpeechStream, always_streamed
+from ssl_ser.data.streams.sources import Source
 from ssl_ser.errors import require
 
 _SAMPLE, _HELD_OUT = 256, 128  # clips
@@ -25,6 +26,7 @@ class Streams:
     crop_seconds: float
     specs: list[str] = field(default_factory=list)
     running: SpeechStream | None = None
+    opened: dict[str, Source] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require(0.5 <= self.crop_seconds <= MAX_SECONDS, f"--data.crop_seconds must be 0.5 to {MAX_SECONDS}.")
@@ -33,7 +35,9 @@ class Streams:
         return [spec for spec in unlabelled if (always_streamed(spec) if self.everything is None else self.everything)]
 
     def open(self, **options: Any) -> SpeechStream:
-        return SpeechStream(self.specs, self.weights, crop=self.crop_seconds * SAMPLE_RATE, **options)
+        return SpeechStream(
+            self.specs, self.weights, crop=self.crop_seconds * SAMPLE_RATE, opened=self.opened, **options
+        )
 
     def samples(self, with_held_out: bool) -> tuple[list[Clip], list[Clip]]:
         """Ordinary clips that stand in for the streams: some that are trained on, and some that never are."""

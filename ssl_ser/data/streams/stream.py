@@ -17,7 +17,7 @@ from ssl_ser.data.store import digest
 from ssl_ser.data.streams.loading import Loaded, load
 from ssl_ser.data.streams.order import Order, Position
 from ssl_ser.data.streams.pieces import SHORTEST, Cutter
-from ssl_ser.data.streams.sources import open_source
+from ssl_ser.data.streams.sources import Source, open_source
 from ssl_ser.data.streams.survey import Survey
 from ssl_ser.data.streams.tally import Announcer, Tally
 from ssl_ser.errors import InputError, require
@@ -50,6 +50,7 @@ class SpeechStream:
         pinned: Whether batches are in pinned memory.
         exclude: The `Clip.content` of audio that must not be trained on.
         longest_excluded: Samples in the longest of that audio. It spares longer recordings being decoded whole.
+        opened: Sources by spec, shared with other streams, so that each is listed once. It is added to.
     """
 
     _last: _Step  # consumed
@@ -70,6 +71,7 @@ class SpeechStream:
         pinned: bool = False,
         exclude: Collection[str] = frozenset(),
         longest_excluded: int | None = None,
+        opened: dict[str, Source] | None = None,
     ) -> None:
         require(specs, "There is nothing to stream. Name a corpus with --data.unlabelled.")
         require(len(set(specs)) == len(specs), "A corpus is given twice. Give it once, with --data.stream_weights.")
@@ -78,7 +80,9 @@ class SpeechStream:
             f"--data.stream_weights takes one number above 0 for each of the {len(specs)} streamed corpora.",
         )
         require(SHORTEST <= crop < math.inf, "--data.crop_seconds must be at least 0.5.")
-        self._sources = [open_source(spec) for spec in specs]
+        opened = {} if opened is None else opened
+        opened |= {spec: open_source(spec) for spec in specs if spec not in opened}
+        self._sources = [opened[spec] for spec in specs]
         self._cutter = Cutter(int(crop), exclude, longest_excluded)
         self._weights, self._budget, self._seed = weights, budget, seed
         self._rank, self._world_size, self._workers, self._pinned = rank, world_size, workers, pinned
