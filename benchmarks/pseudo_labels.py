@@ -18,6 +18,7 @@ ROWS = {
     "without": ["--model.objectives.pseudo_labels.weight=0"],
     "recipe": [],
     "aligned-by-corpus": ["--model.objectives.pseudo_labels.align=corpus"],
+    "aligned-by-speaker": ["--model.objectives.pseudo_labels.align=speaker"],
     "with-adversary": ["--model.objectives.adversary={class_path: Adversary}"],
 }
 

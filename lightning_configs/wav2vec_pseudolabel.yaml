@@ -13,7 +13,7 @@ model:
     pseudo_labels:
       class_path: ssl_ser.objectives.PseudoLabels
       init_args:
-        align: speaker  # assumes that speakers have a similar mix of emotions; if not, use corpus
+        align: auto  # each corpus, and each speaker where the labels show speakers to have a similar mix of emotions
         mixup: 1.0  # the model sees blends of two clips, and the teacher each clip as it is
         accept: 1.0
         sharpness: 3.0

@@ -1,12 +1,27 @@
 """Turning a biased teacher's scores into labels that use every class. Nothing here makes the host wait for a GPU."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ssl_ser.data.clips import Clip
+
 GROUPS = 4096  # groups are numbered below this; 0 holds the rows to ignore
 _ROUNDS = 10
+_LABELS_A_SPEAKER, _UNLIKELY = 4, 0.01
 _CLIPS_A_CLASS = 3  # with fewer, a group's mix of classes says too little
+
+
+def speakers_alike(labelled: Sequence[Clip]) -> bool:
+    """Whether there are labels enough to show speakers with mixes of their own, and a chi-squared test finds none."""
+    from scipy.stats import chi2_contingency, contingency
+
+    pairs = [(clip.speaker, clip.label) for clip in labelled if clip.speaker]
+    if not 1 < len({speaker for speaker, _ in pairs}) <= len(pairs) / _LABELS_A_SPEAKER:
+        return False
+    return bool(chi2_contingency(contingency.crosstab(*zip(*pairs, strict=True)).count).pvalue > _UNLIKELY)
 
 
 def align(logits: Tensor, groups: Tensor, prior: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from ssl_ser.data.splits import Splits
 from ssl_ser.errors import require, some
 from ssl_ser.models.heads import Head
 from ssl_ser.models.model import EmotionModel
-from ssl_ser.objectives.alignment import GROUPS, align, class_thresholds
+from ssl_ser.objectives.alignment import GROUPS, align, class_thresholds, speakers_alike
 from ssl_ser.objectives.base import Embed, Loss, NothingToLearn, Objective, Step, Verdict
 from ssl_ser.objectives.mixup import mixup
 from ssl_ser.objectives.teacher import Teacher
@@ -33,7 +33,7 @@ class PseudoLabels(Objective):
     Args:
         weight: Factor on its loss; 0 leaves the objective out.
         align: Make the guesses follow the labelled clips' mix of classes in each `corpus`, also for each `speaker`
-            with enough clips, or `none`.
+            with enough clips, or `none`. `auto` aligns the speakers of corpora whose labels show them to be alike.
         accept: Share of each class's guesses, the surest, that is learned from in the end. It grows from 0.
         min_confidence: Never learn from a guess below this probability.
         sharpness: The guessed probabilities are raised to this power to make the target.
@@ -51,7 +51,7 @@ class PseudoLabels(Objective):
     def __init__(
         self,
         weight: float = 1.0,
-        align: Literal["speaker", "corpus", "none"] = "corpus",
+        align: Literal["auto", "speaker", "corpus", "none"] = "auto",
         accept: float = 0.9,
         min_confidence: float = 0.0,
         sharpness: float = 2.0,
@@ -63,8 +63,7 @@ class PseudoLabels(Objective):
         require(0 < accept <= 1 and 0 <= min_confidence <= 1, "accept and min_confidence are shares, up to 1.")
         require(sharpness >= 1 and 0 <= decay < 1, "sharpness must be 1 or more, and decay at least 0 and below 1.")
         require(mixup >= 0, "mixup must be 0 or more.")
-        self.mixup = mixup
-        self.levels = ("none", "corpus", "speaker").index(align)
+        self.align, self.mixup = align, mixup
         self.accept, self.min_confidence, self.sharpness, self.decay = accept, min_confidence, sharpness, decay
         self.labelled: list[Labelled] = []
         self._progress = 0.0
@@ -78,6 +77,12 @@ class PseudoLabels(Objective):
         self.classes, self._slots = splits.classes, _MEMORY if splits.streamed else min(len(clips), _MEMORY)
         self._slot_of = {clip.content: i for i, clip in enumerate(clips)}
         self._counts = [sum(clip.label == name for clip in splits.train) for name in self.classes]
+        corpora = {clip.corpus for clip in clips}
+        self._by_speaker = corpora if self.align == "speaker" else set()
+        if self.align == "auto":
+            labelled = [clip for clip in splits.train if clip.label and not clip.model_labelled]
+            self._by_speaker = {name for name in corpora if speakers_alike([c for c in labelled if c.corpus == name])}
+        self.levels = 0 if self.align == "none" else 1 + bool(self._by_speaker)
         return []
 
     def build(self, model: EmotionModel) -> None:
@@ -99,7 +104,7 @@ class PseudoLabels(Objective):
             return Loss(0 * step.emotion_logits.sum(), 0)
         slots, rows = (step.tensor(list(own), torch.long) for own in (row_of.keys(), row_of.values()))
         self.scores[slots] = self._teacher_logits(step)[rows]
-        self.groups[slots] = on_device(_groups([step.clips[i] for i in row_of.values()]), step.device)
+        self.groups[slots] = on_device(self._groups([step.clips[i] for i in row_of.values()]), step.device)
         grown = float(np.interp(step.progress, [_FIRST_LABELS, _ALL_LABELS], [0, 1]))
         guesses, accepted = (own[slots] for own in self._judge(self.scores, self.groups, self.accept * grown))
         outcomes = F.one_hot(guesses.argmax(1).where(accepted, len(self.classes)), len(self.tally)).sum(0)
@@ -124,7 +129,7 @@ class PseudoLabels(Objective):
         if clips := [clip for clip in _candidates(splits) if clip.corpus not in splits.streamed]:
             with self.teacher.within(model):
                 logits = model.head_of["label"](embed(clips).to(self.scores.device))
-            guesses, accepted = self._judge(logits, on_device(_groups(clips), logits.device), self.accept)
+            guesses, accepted = self._judge(logits, on_device(self._groups(clips), logits.device), self.accept)
             rows = zip(clips, *(own.tolist() for own in (*guesses.max(1), accepted)), strict=True)
             self.labelled = [
                 Labelled(replace(clip, label=self.classes[guess]), confidence)
@@ -154,15 +159,14 @@ class PseudoLabels(Objective):
         hits = references * F.one_hot(self._teacher_logits(step).argmax(1), len(self.classes))
         return Loss(hits.new_zeros(()), len(hits), {"hits": hits.sum(0), "references": references.sum(0)})
 
+    def _groups(self, clips: Sequence[Clip]) -> np.ndarray:
+        """[clips, 2]. Numbers come from the names, since a stream's speakers are not known beforehand."""
+        names = [(c.corpus, f"{c.corpus}/{c.speaker}" if c.corpus in self._by_speaker else c.corpus) for c in clips]
+        return np.array([[1 + crc32(name.encode()) % (GROUPS - 1) for name in own] for own in names])
+
     def _slot(self, clip: Clip) -> int:
         return self._slot_of.get(clip.content, crc32(clip.content.encode())) % self._slots
 
 
 def _candidates(splits: Splits) -> list[Clip]:
     return [clip for clip in splits.train + splits.unlabelled if clip.label is None]
-
-
-def _groups(clips: Sequence[Clip]) -> np.ndarray:
-    """[clips, 2]. Numbers come from the names, since a stream's speakers are not known beforehand."""
-    names = [(clip.corpus, f"{clip.corpus}/{clip.speaker}") for clip in clips]
-    return np.array([[1 + crc32(name.encode()) % (GROUPS - 1) for name in own] for own in names])

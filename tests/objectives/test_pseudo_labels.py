@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from ssl_ser.data.splits import Splits
 from ssl_ser.models.heads import ClassHead
 from ssl_ser.objectives import Emotion, PseudoLabels
-from ssl_ser.objectives.alignment import align, class_thresholds
+from ssl_ser.objectives.alignment import align, class_thresholds, speakers_alike
 from ssl_ser.objectives.teacher import Teacher
 from tests.steps import make_step, tuned_model
 from tests.tiny import clip, waves
@@ -95,3 +95,19 @@ def test_mixup_blends_labelled_clips_and_their_labels_alike(encoders):
     labels = (1 - share) * torch.eye(2) + share * torch.eye(2).flip(0)
     wanted = F.cross_entropy(model.heads[0](model.layer_pooling(blends)), labels, reduction="sum")
     torch.testing.assert_close(objective(step).total, wanted)
+
+
+def test_speakers_are_aligned_only_where_labels_show_them_to_be_alike():
+    alike, unlike = (
+        [
+            clip(f"{speaker}{i}", speaker, label)
+            for speaker, own in zip("pq", mixes, strict=True)
+            for i, label in enumerate(own)
+        ]
+        for mixes in (("aaabbbab", "ababbbaa"), ("aaaaaaaa", "bbbbbbbb"))
+    )
+    assert speakers_alike(alike) and not speakers_alike(unlike) and not speakers_alike(alike[::4])
+    target = [clip("t", "r", corpus="t")]
+    for train, unlabelled, levels in ((alike, UNLABELLED, 2), (unlike, UNLABELLED, 1), (alike, target, 1)):
+        (objective := PseudoLabels()).inspect(Splits(["a", "b"], train, unlabelled=unlabelled))
+        assert objective.levels == levels
