@@ -95,7 +95,8 @@ class Recognizer:
             "predict gives one prediction a clip. For windows, or for each channel, use predict_windows.",
         )
         clips, predictions = list(_several(audio)), list[Prediction]()
-        for window in self.stream(clips, sample_rate, embed, **options | {"one_row": True}):
+        options["one_row"] = True
+        for window in self.stream(clips, sample_rate, embed, **options):
             if window.recording < len(predictions) or window.end - window.start > MAX_SECONDS + 1e-6:
                 clip = clips[window.recording]
                 raise InputError(
@@ -114,7 +115,7 @@ class Recognizer:
         **options: Any,
     ) -> list[Window]:
         """Score a recording of any length in windows over its speech, or in `segments` of (start, end) seconds."""
-        spans = [(None, None)] if segments is None else list(segments)
+        spans: list[Any] = [(None, None)] if segments is None else list(segments)
         require(all(np.shape(own) == (2,) for own in spans), "Give segments as pairs of seconds: [(start, end), ...].")
         require(_is_single(audio), "predict_windows takes one recording. For several, use stream.")
         return list(self.stream([Segment(audio, *own) for own in spans], sample_rate, embed, **options))
