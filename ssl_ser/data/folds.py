@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ssl_ser.corpora.columns import standard_column
 from ssl_ser.corpora.labels import fold
@@ -48,6 +48,7 @@ class Divider:
     rule: SplitRule
     columns: Columns
     folds: int = 1
+    _spellings: dict[tuple[str, str], set[str]] = field(default_factory=lambda: defaultdict(set))  # of each id so far
 
     def test_fold(self, clips: list[Clip], default_folds: int, spare: int) -> tuple[list[Clip], list[Clip]]:
         """`spare` groups of speakers must be left for training."""
@@ -91,8 +92,13 @@ class Divider:
         ]
         if by_person and self.rule.shared_speakers is None:
             # In the user's corpora, equal ids stay on one side, and so do 08 and 8. That is safe whoever they are.
+            # A spreadsheet makes only two spellings, though: 3, 03 and 003 were typed on purpose.
+            for clip in clips:
+                self._spellings[clip.origin, bare_id(clip)].add(fold(str(clip.speaker)))
             for clip, own in zip(clips, marks, strict=True):
-                own += [("id", bare_id(clip))] if may_have_namesakes(clip) else []
+                on_purpose = len(self._spellings[clip.origin, bare_id(clip)]) > 2
+                name = fold(str(clip.speaker)) if on_purpose else bare_id(clip)
+                own += [("id", name)] if may_have_namesakes(clip) else []
         groups = defaultdict(list)
         for clip, group in zip(clips, connect(marks), strict=True):
             groups[group].append(clip)
