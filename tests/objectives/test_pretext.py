@@ -170,6 +170,7 @@ def test_the_utterance_loss_follows_its_formula(encoders, supervised):
         positives = [j for j in others if j % 5 == i % 5 or (supervised and labels[i % 5] == labels[j % 5] != None)]  # noqa: E711
         below = sum(math.exp(z[i] @ z[j] / 0.5) for j in others)
         wanted -= np.mean([math.log(math.exp(z[i] @ z[j] / 0.5) / below) for j in positives])
+    assert loss.sums["chance"].item() == pytest.approx(4 * 2 / 8 + 6 / 9 if supervised else 10 / 9)
     assert loss.count == 10 and loss.total.item() == pytest.approx(wanted, rel=1e-5)
 
 

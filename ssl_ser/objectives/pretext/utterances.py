@@ -53,9 +53,14 @@ class UtteranceContrastive(Pretext):
             return Loss(vectors.sum(), 0)
         shares = step.tensor(positive / positive.sum(1, keepdims=True))
         logits = (vectors @ vectors.T / self.temperature).masked_fill(step.tensor(~others, torch.bool), -1e4)
+        # Where a clip has others of its class, finding its own second view would be too easy to tell anything.
+        contents = np.array([clip.content for clip in step.clips] * 2)
+        different = contents[:, None] != contents
+        offered = np.where((positive & different).any(1, keepdims=True), different, others)
+        nearest = logits.masked_fill(step.tensor(~offered, torch.bool), -1e4).argmax(1, keepdim=True)
         sums = {
-            "accuracy": (shares.gather(1, logits.argmax(1, keepdim=True)) > 0).sum(),
-            "chance": step.tensor([positive.sum() / (len(kinds) - 1)])[0],
+            "accuracy": (shares.gather(1, nearest) > 0).sum(),
+            "chance": step.tensor([((positive & offered).sum(1) / offered.sum(1)).sum()])[0],
             "direction": direction(vectors),
         }
         return Loss(F.cross_entropy(logits, shares, reduction="sum"), len(kinds), sums)
