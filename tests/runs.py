@@ -27,7 +27,7 @@ def fit_command(recipe, encoder, train, folder):
         "trainer.precision": 32,
         "run_dir": folder,
     }
-    return ["fit", *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
+    return ["fit", *(word for name, value in options.items() if value for word in (f"--{name}", str(value)))]
 
 
 def process(*arguments, code=0, cwd=None, program=None, **environment):

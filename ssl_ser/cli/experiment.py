@@ -115,7 +115,7 @@ def _run_folder(options: Namespace, recipe: str) -> Path:
 
 def _settle_paths(options: Namespace, adapts: bool) -> None:
     """Make the stored config mean the same from any working directory."""
-    data, encoder = options.data, options.model.encoder.init_args
+    data, encoder = options.data, options.model.encoder.get("init_args", {})
     if not any(data[role] for role in ROLES):
         data.train, data.target = demo.SOURCE, demo.TARGET if adapts else None
         log.info(
@@ -125,5 +125,5 @@ def _settle_paths(options: Namespace, adapts: bool) -> None:
         data[role] = [locate_corpus(spec) for spec in as_list(data[role])] or None
     if isinstance(data.label_map, dict):  # stored as the command line gives it, so that either form continues a run
         data.label_map = LabelMap.parse(data.label_map).entries() or None
-    if os.path.isdir(folder := os.path.expanduser(encoder.checkpoint)):
+    if os.path.isdir(folder := os.path.expanduser(encoder.get("checkpoint") or "")):
         encoder.checkpoint = os.path.abspath(folder)

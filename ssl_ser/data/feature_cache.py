@@ -16,7 +16,7 @@ _MEMORY_BYTES = 2**29
 
 class Features(NamedTuple):
     vectors: Tensor  # [frozen states, width], pooled over time
-    frames: Tensor | None  # [time, width] of the top frozen state, if tuned layers follow it
+    frames: Tensor | None  # [time, channels] that the tuned states are computed from, if there are any
 
 
 class FeatureCache:
@@ -24,12 +24,13 @@ class FeatureCache:
     that made it, so encoders that differ only higher up share their lower layers."""
 
     def __init__(self, store: TensorStore, fingerprints: Sequence[str], settings: object, with_frames: bool) -> None:
-        self._store, self._fingerprints, self.with_frames = store, list(fingerprints), with_frames
-        self._settings = digest(_FORMAT, fingerprints[0], settings)
+        """`fingerprints` are the stem's, and then the frozen states'."""
+        self._store, self._fingerprints, self.with_frames = store, list(fingerprints[1:]), with_frames
+        self._settings, self._frames = digest(_FORMAT, fingerprints[:2][-1], settings), fingerprints[-1]
         self._in_memory: dict[str, Tensor] = {}
 
     def read(self, clip: Clip) -> Features | None:
-        vectors = self._in_memory.get(clip.content)
+        vectors = self._in_memory.get(clip.content) if self._fingerprints else torch.zeros(0, 0)
         if vectors is None:
             entry = self._store.get(self._key(clip, "vectors"))
             if not entry.keys() >= set(self._fingerprints):
@@ -37,18 +38,19 @@ class FeatureCache:
             vectors = self._remember(clip, entry)
         if not self.with_frames:
             return Features(vectors, None)
-        entry = self._store.get(self._key(clip, self._fingerprints[-1]))
+        entry = self._store.get(self._key(clip, self._frames))
         return Features(vectors, torch.from_numpy(entry["frames"])) if entry else None
 
     def write(self, clip: Clip, features: Features) -> Features:
         """Returns the features to use. Stored values win, so that runs agree to the last bit, whoever came first."""
-        if not features.vectors.isfinite().all():
+        if not all(own is None or own.isfinite().all() for own in features):
             return features
-        entry = self._add(clip, "vectors", dict(zip(self._fingerprints, features.vectors.cpu().numpy(), strict=True)))
-        vectors = self._remember(clip, entry).to(features.vectors.device)
+        if len(vectors := features.vectors):
+            entry = self._add(clip, "vectors", dict(zip(self._fingerprints, vectors.cpu().numpy(), strict=True)))
+            vectors = self._remember(clip, entry).to(vectors.device)
         if features.frames is None:
             return Features(vectors, None)
-        entry = self._add(clip, self._fingerprints[-1], {"frames": features.frames.cpu().numpy()})
+        entry = self._add(clip, self._frames, {"frames": features.frames.float().cpu().numpy()})
         return Features(vectors, torch.from_numpy(entry["frames"]).to(vectors.device))
 
     def _add(self, clip: Clip, kind: str, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

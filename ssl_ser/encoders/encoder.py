@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ssl_ser.data.packing import PackedBatch, fill
 from ssl_ser.encoders.architecture import Architecture
+from ssl_ser.encoders.base import Encoder, Frames, Masker, absorb
 from ssl_ser.encoders.convolutions import Convolutions
 from ssl_ser.encoders.layers import FeatureProjection, Transformer
 from ssl_ser.encoders.layouts import Layout, PackedLayout, PlainLayout
@@ -20,12 +21,7 @@ from ssl_ser.encoders.whisper import MelConvolutions
 _CPU_PIECE = 1024  # frames: enough for efficient matrix products, few enough to stay in the CPU's cache
 
 
-class Frames(NamedTuple):
-    states: list[Tensor]  # each [sum(lengths), width]
-    lengths: list[int]
-
-
-class SpeechEncoder(nn.Module):
+class SpeechEncoder(Encoder):
     """Gives the frames of the transformer's input (state 0) and of each layer. It starts frozen; see `tune`."""
 
     def __init__(self, shape: Architecture) -> None:
@@ -35,7 +31,7 @@ class SpeechEncoder(nn.Module):
         self.feature_projection = nn.Identity() if shape.is_whisper else FeatureProjection(shape)
         self.encoder = Transformer(shape)
         self.width, self.state_count = shape.hidden_size, shape.num_hidden_layers + 1
-        self.frozen_states = self.state_count  # how many of the lowest states training cannot change
+        self.frozen_states = self.state_count
         self.activation_checkpointing = False
         self.packed: bool | None = None  # None: packed on CUDA, plain elsewhere
         self.pretraining_tensors: dict[str, Tensor] = {}  # what its checkpoint has of a quantiser and a mask embedding
@@ -58,6 +54,7 @@ class SpeechEncoder(nn.Module):
             self.frozen_states = 0
             self._parts(0).requires_grad_(True)
             self.feature_extractor.requires_grad_(convolutions)
+            self.frozen_stem = not convolutions
 
     def mask_embedding(self) -> Tensor:
         """What stands in for a hidden frame: the learned vector, else the checkpoint's, else zeros."""
@@ -76,15 +73,25 @@ class SpeechEncoder(nn.Module):
         self.training = mode
         return self
 
-    def forward(self, audio: PackedBatch, state_count: int | None = None) -> Frames:
-        """The lowest `state_count` states; by default, all."""
-        x, lengths = self.convolve(audio)
-        return self.continue_from(self.feature_projection(x), lengths, 0, state_count)
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.shape)
 
-    def convolve(self, audio: PackedBatch) -> tuple[Tensor, list[int]]:
-        """The frames before `feature_projection`, and each clip's count."""
+    def stem(self, audio: PackedBatch) -> tuple[Tensor, list[int]]:
+        """The frames before `feature_projection`."""
         lengths = [self.shape.frame_count(samples) for samples in audio.lengths]
         return self.feature_extractor(audio, self._is_packed(audio.samples)), lengths
+
+    def states(self, x: Tensor, lengths: list[int], first: int, stop: int) -> Frames:
+        return self.continue_from(x if first else self.feature_projection(x), lengths, first, stop)
+
+    def masked(self, audio: PackedBatch, hide: Masker) -> Frames:
+        x, lengths = self.stem(audio)
+        return self.continue_from(hide(self.feature_projection(x), lengths, self.mask_embedding()), lengths, 0)
+
+    def divide(self, audio: PackedBatch, state_count: int) -> tuple[Frames, Sequence[Tensor]]:
+        """Each state follows from the one below it."""
+        frames, stems = super().divide(audio, state_count)
+        return frames, frames.states[-1].split(frames.lengths) if state_count else stems
 
     def continue_from(self, x: Tensor, lengths: list[int], first: int, stop: int | None = None) -> Frames:
         """States `first` to `stop`, given the frames just below them. Below state 0 lie the projected frames."""
@@ -97,14 +104,12 @@ class SpeechEncoder(nn.Module):
         return Frames([torch.cat(parts) for parts in zip(*outputs, strict=True)], lengths)
 
     def fingerprints(self, state_count: int) -> list[str]:
-        """For each of the lowest states, a digest of everything that it is computed with."""
         neutral = ("num_hidden_layers", "truncated")
-        settings = {k: v for k, v in asdict(self.shape).items() if k not in neutral and not k.endswith("dropout")}
+        settings = {k: v for k, v in self.settings().items() if k not in neutral and not k.endswith("dropout")}
         running = hashlib.sha256(repr(settings).encode())
         digests = []
-        for state in range(state_count):
-            for tensor in self._parts(state).state_dict().values():
-                running.update(tensor.cpu().contiguous().numpy().data)
+        for part in (self.feature_extractor, *map(self._parts, range(state_count))):
+            absorb(running, part.state_dict().values())
             digests.append(running.hexdigest()[:24])
         return digests
 
@@ -122,11 +127,11 @@ class SpeechEncoder(nn.Module):
         return outputs
 
     def _parts(self, state: int) -> nn.ModuleList:
-        """The modules between the state below and this one."""
+        """The modules between the state or stem below and this one."""
         transformer = self.encoder
         if state == 0:
-            stem = [self.feature_extractor, self.feature_projection, transformer.pos_conv_embed]
-            return nn.ModuleList(stem if transformer.pre_norm else [*stem, transformer.layer_norm])
+            parts = [self.feature_projection, transformer.pos_conv_embed]
+            return nn.ModuleList(parts if transformer.pre_norm else [*parts, transformer.layer_norm])
         layer = transformer.layers[state - 1]
         return nn.ModuleList([layer, transformer.layer_norm] if self._closes(state) else [layer])
 

@@ -1,4 +1,4 @@
-"""The `--model.encoder` options."""
+"""The default `--model.encoder`: a pretrained transformer."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 
 from ssl_ser.encoders.architecture import Architecture
+from ssl_ser.encoders.base import EncoderSource, TrainingAudio
 from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.scratch import random_encoder
 from ssl_ser.encoders.weights import PRETRAINING_PARTS, EncoderFiles, assign_tensors
@@ -16,7 +17,7 @@ from ssl_ser.errors import require
 _DROPOUTS = ("hidden_dropout", "attention_dropout", "activation_dropout", "feat_proj_dropout")
 
 
-class PretrainedEncoder:
+class PretrainedEncoder(EncoderSource):
     """Which encoder to load, and how much of it to tune.
 
     Args:
@@ -32,6 +33,8 @@ class PretrainedEncoder:
         from_scratch: Take only the checkpoint's shape, start from random weights, and train all of them. A folder
             with a config.json is enough.
     """
+
+    checkpoint: str
 
     def __init__(
         self,
@@ -60,6 +63,17 @@ class PretrainedEncoder:
         self.tuned_layers: int | Literal["all"] = "all" if lora_rank and not tuned_layers else tuned_layers
         self.tune_convolutions, self.lora_rank, self.lora_alpha = tune_convolutions, lora_rank, lora_alpha
         self.activation_checkpointing, self.from_scratch = activation_checkpointing, from_scratch
+        self.tuned = bool(self.tuned_layers)
+
+    @property
+    def earlier_runs(self) -> list[str]:
+        return [] if self.from_scratch else [self.checkpoint]
+
+    def check(self) -> None:
+        self.architecture()
+
+    def build(self, audio: TrainingAudio) -> SpeechEncoder:
+        return self.load()
 
     def architecture(self) -> Architecture:
         """Needs only the small files, so a wrong name shows before any long download."""

@@ -50,7 +50,13 @@ class EncoderFiles:
 
     def architecture(self) -> Architecture:
         if self.folder and self.own:
-            return Architecture.from_config(read_description(self.folder)["encoder"], self.name)
+            stored = read_description(self.folder)["encoder"]
+            require(
+                "class" not in stored,
+                f"The encoder of {self.name} is a {stored.get('class')}, and this recipe takes a transformer. "
+                f"Set {_OPTION} to a wav2vec2, HuBERT, WavLM or Whisper, or a run of one.",
+            )
+            return Architecture.from_config(stored, self.name)
         path = self._find("config.json")
         if path is None:
             raise InputError(f"Encoder '{self.name}' has no config.json. Set {_OPTION} to a saved or finished model.")

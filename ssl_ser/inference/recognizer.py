@@ -16,7 +16,7 @@ from torch import Tensor
 from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.clips import MAX_SECONDS
 from ssl_ser.data.packing import PackedBatch, fill, on_device
-from ssl_ser.encoders.encoder import Frames
+from ssl_ser.encoders.base import Frames
 from ssl_ser.errors import InputError, require
 from ssl_ser.inference.inputs import PathLike, find_recordings
 from ssl_ser.inference.options import Options

@@ -1,7 +1,6 @@
 """The model folder: JSON and safetensors, and all that scoring needs. Loading one runs no code from it."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,9 @@ import torch
 
 from ssl_ser import __version__
 from ssl_ser.data.audio import SAMPLE_RATE
+from ssl_ser.encoders import engineered, spectrogram
 from ssl_ser.encoders.architecture import Architecture
+from ssl_ser.encoders.base import Encoder
 from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.lora import merged_state
 from ssl_ser.encoders.weights import (
@@ -23,16 +24,14 @@ from ssl_ser.encoders.weights import (
 )
 from ssl_ser.errors import InputError, require
 from ssl_ser.models.heads import ClassHead, Head, ValueHead
-from ssl_ser.models.layer_pooling import JoinedLayers, LayerPooling, WeightedLayers
+from ssl_ser.models.layer_pooling import LAYER_POOLINGS, LayerPooling
 from ssl_ser.models.model import EmotionModel
-from ssl_ser.models.time_pooling import Attentive, Mean, MeanAndDeviation, TimePooling
+from ssl_ser.models.time_pooling import TIME_POOLINGS, TimePooling
 from ssl_ser.storage import atomically, remove, write_json
 
-Part = TimePooling | LayerPooling | Head
-_PARTS = {
-    part.__name__: part
-    for part in (Mean, MeanAndDeviation, Attentive, WeightedLayers, JoinedLayers, ClassHead, ValueHead)
-}
+Part = Encoder | TimePooling | LayerPooling | Head
+_CLASSES: list[type] = [*spectrogram.ENCODERS, *engineered.ENCODERS, *TIME_POOLINGS, *LAYER_POOLINGS]
+_PARTS = {part.__name__: part for part in (*_CLASSES, ClassHead, ValueHead)}
 
 
 def describe(model: EmotionModel) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def describe(model: EmotionModel) -> dict[str, Any]:
         "default_domain": model.standardiser.default,
         "time_pooling": _describe_part(model.time_pooling),
         "layer_pooling": _describe_part(model.layer_pooling),
-        "encoder": asdict(model.encoder.shape),
+        "encoder": _describe_encoder(model.encoder),
     }
 
 
@@ -77,7 +76,7 @@ def load_model(path: str | os.PathLike[str]) -> EmotionModel:
     try:
         with torch.device("meta"):
             model = EmotionModel(
-                SpeechEncoder(Architecture.from_config(description["encoder"], str(folder))),
+                _build_encoder(description["encoder"], str(folder)),
                 _build_part(description["time_pooling"]),
                 _build_part(description["layer_pooling"]),
                 [_build_part(head) for head in description["heads"]],
@@ -92,6 +91,16 @@ def load_model(path: str | os.PathLike[str]) -> EmotionModel:
         ) from error
     assign_tensors(model, read_tensors(folder / MODEL_WEIGHTS), folder)
     return model.requires_grad_(False).eval()
+
+
+def _describe_encoder(encoder: Encoder) -> dict[str, Any]:
+    return encoder.settings() if isinstance(encoder, SpeechEncoder) else _describe_part(encoder)
+
+
+def _build_encoder(description: dict[str, Any], source: str) -> Encoder:
+    if "class" in description:
+        return _build_part(description)
+    return SpeechEncoder(Architecture.from_config(description, source))
 
 
 def _describe_part(part: Part) -> dict[str, Any]:

@@ -67,3 +67,6 @@ class JoinedLayers(LayerPooling):
 
     def forward(self, vectors: Tensor) -> Tensor:
         return vectors[:, self._first :].flatten(1)
+
+
+LAYER_POOLINGS = (WeightedLayers, JoinedLayers)  # that a model folder may name

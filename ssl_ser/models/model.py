@@ -9,8 +9,9 @@ from ssl_ser.data.batches import Batch
 from ssl_ser.data.feature_cache import FeatureCache, Features
 from ssl_ser.data.packing import PackedBatch
 from ssl_ser.data.store import TensorStore
+from ssl_ser.encoders.base import Encoder
 from ssl_ser.encoders.encoder import SpeechEncoder
-from ssl_ser.errors import require
+from ssl_ser.errors import InputError, require
 from ssl_ser.models.heads import ClassHead, Head
 from ssl_ser.models.layer_pooling import LayerPooling
 from ssl_ser.models.prediction import Prediction
@@ -23,7 +24,7 @@ class EmotionModel(nn.Module):
 
     def __init__(
         self,
-        encoder: SpeechEncoder,
+        encoder: Encoder,
         time_pooling: TimePooling,
         layer_pooling: LayerPooling,
         heads: Sequence[Head],
@@ -43,6 +44,12 @@ class EmotionModel(nn.Module):
         self.head_of = {head.column: head for head in heads}
         for head in heads:
             head.build(self.embedding_size)
+
+    def transformer(self, purpose: str) -> SpeechEncoder:
+        if not isinstance(self.encoder, SpeechEncoder):
+            kind = type(self.encoder).__name__
+            raise InputError(f"{purpose} takes wav2vec2, HuBERT, WavLM or Whisper. This model's encoder is a {kind}.")
+        return self.encoder
 
     @property
     def emotion_head(self) -> ClassHead | None:
@@ -68,7 +75,7 @@ class EmotionModel(nn.Module):
 
     def feature_cache(self, store: TensorStore, arithmetic: object) -> FeatureCache | None:
         """`arithmetic` names the device type and the precision."""
-        if not self.constant_states:
+        if not self.encoder.frozen_stem:
             return None
         settings = (type(self.time_pooling).__qualname__, self.time_pooling.settings(), self.trim_silence, arithmetic)
         return FeatureCache(store, self.encoder.fingerprints(self.constant_states), settings, self.tunes_vectors)
@@ -91,14 +98,15 @@ class EmotionModel(nn.Module):
         if not cache.with_frames:
             return vectors
         frames = [own.frames for own in features if own.frames is not None]
-        tuned = self.encoder.continue_from(torch.cat(frames), [len(own) for own in frames], self.constant_states)
-        return torch.cat([vectors, self.time_pooling(tuned)], 1)
+        first, stop = self.constant_states, self.encoder.state_count
+        tuned = self.time_pooling(self.encoder.states(torch.cat(frames), [len(own) for own in frames], first, stop))
+        return torch.cat([vectors, tuned], 1) if first else tuned
 
     @torch.no_grad()
     def _frozen_features(self, audio: PackedBatch, with_frames: bool) -> list[Features]:
-        frames = self.encoder(audio, self.constant_states)
-        pairs = zip(self.time_pooling(frames), frames.states[-1].split(frames.lengths), strict=True)
-        return [Features(vectors, top if with_frames else None) for vectors, top in pairs]
+        frames, handed_on = self.encoder.divide(audio, self.constant_states)
+        vectors = self.time_pooling(frames) if frames.states else audio.samples.new_zeros(len(handed_on), 0, 0)
+        return [Features(own, top if with_frames else None) for own, top in zip(vectors, handed_on, strict=True)]
 
     def embed(
         self, vectors: Tensor, domains: Sequence[str] | None = None, standardiser: Standardiser | None = None

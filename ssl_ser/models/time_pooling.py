@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssl_ser.data.packing import on_device
-from ssl_ser.encoders.encoder import Frames
+from ssl_ser.encoders.base import Frames
 
 
 class TimePooling(nn.Module, ABC):
@@ -80,3 +80,6 @@ class Attentive(TimePooling):
     def pool(self, x: Tensor, uniform: Tensor, owner: Tensor) -> Tensor:
         scores = self.hidden(F.layer_norm(x, x.shape[1:])).tanh() @ self.query
         return torch.where(uniform > 0, scores, -torch.inf).softmax(1) @ x
+
+
+TIME_POOLINGS = (Mean, MeanAndDeviation, Attentive)  # that a model folder may name

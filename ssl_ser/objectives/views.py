@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,11 +68,11 @@ class Views:
 
     def masked(self, masking: Masking) -> Masked:
         if masking not in self._masked:
-            audio, encoder = self.audio, self.model.encoder
+            audio, encoder = self.audio, self.model.transformer("A masked view")
             if masking.overlap:
                 audio = overlap(audio, masking.overlap, masking.noise_share, self.random)
             with self.precision():
-                features, lengths = encoder.convolve(audio)
+                features, lengths = encoder.stem(audio)
                 hidden = span_mask(lengths, masking.share, masking.span, self.random)
                 x = encoder.feature_projection(features)
                 x = encoder.mask_embedding().where(on_device(hidden, x.device)[:, None], x)
@@ -91,9 +91,9 @@ class Views:
             return self.model.pool_batch(self.batch, self.cache)
 
     def _pool_augmented(self) -> Tensor:
-        audio, encoder = self.augmentation.on_audio(self.audio, self.random), self.model.encoder
+        audio, hide = (
+            self.augmentation.on_audio(self.audio, self.random),
+            partial(self.augmentation.on_frames, random=self.random),
+        )
         with self.precision():
-            features, lengths = encoder.convolve(audio)
-            x = encoder.feature_projection(features)
-            x = self.augmentation.on_frames(x, lengths, encoder.mask_embedding(), self.random)
-            return self.model.time_pooling(encoder.continue_from(x, lengths, 0))
+            return self.model.time_pooling(self.model.encoder.masked(audio, hide))

@@ -53,7 +53,7 @@ def cross_validate(
             source, run = runs.pop(0)  # so that a finished run's model is freed
             run.data.cache = cache
             outcome = _finish(run, own_inputs, session, with_map=index == 0, keep_model=keep_models)
-            cache = run.data.cache
+            cache = None if run.task.source.fits_to_audio else run.data.cache
             outcome.test = [row._replace(source=source) for row in outcome.test]
             scores = emotion_scores(outcome.test, outcome.protocol["labels"], with_intervals=False)
             outcome.protocol |= {"name": run.run.path.name, "uar": scores.get("uar")}
@@ -71,7 +71,7 @@ def _plan(whole: Experiment, seeds: Sequence[int], matrix: bool) -> Iterator[tup
     """Every run, with its split checked, before any of them trains."""
 
     def fresh(parts: Any) -> Any:
-        return deepcopy(parts, {id(whole.task.pretrained): whole.task.pretrained})  # its files are read only once
+        return deepcopy(parts, {id(whole.task.source): whole.task.source})  # its files are read only once
 
     for number, data in enumerate(_pairs(whole) if matrix else [whole.data]):
         pair = replace(whole, task=fresh(whole.task), data=data)

@@ -14,8 +14,7 @@ from torch.optim import Optimizer
 from ssl_ser.data.augmentation import Augmentation
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.datamodule import EmotionData
-from ssl_ser.encoders.encoder import SpeechEncoder
-from ssl_ser.encoders.pretrained import PretrainedEncoder
+from ssl_ser.encoders.base import Encoder, EncoderSource, TrainingAudio
 from ssl_ser.errors import InputError, require, some
 from ssl_ser.evaluation.calibration import fit_temperature
 from ssl_ser.evaluation.outcome import Scored
@@ -42,7 +41,7 @@ class EmotionTask(ScoringTask):
     """The model and how it learns.
 
     Args:
-        encoder: The pretrained encoder.
+        encoder: By default, a pretrained transformer.
         objectives: The training methods, by name. By default, the emotion classes alone.
         time_pooling: Mean (the default), MeanAndDeviation or Attentive.
         layer_pooling: WeightedLayers (the default) or JoinedLayers.
@@ -57,7 +56,7 @@ class EmotionTask(ScoringTask):
 
     def __init__(
         self,
-        encoder: PretrainedEncoder,
+        encoder: EncoderSource,
         objectives: dict[str, Objective] | None = None,
         time_pooling: TimePooling | None = None,
         layer_pooling: LayerPooling | None = None,
@@ -75,12 +74,12 @@ class EmotionTask(ScoringTask):
             raise InputError(f"The recipe has no objective '{stray[0]}', but: {named}. A new one needs a class_path.")
         self.adapts = any(objective.uses_unlabelled and objective.adapts for objective in objectives.values())
         self.objectives = Combination({name: objective for name, objective in objectives.items() if objective.weight})
-        self.pretrained, self.optimisation, self.augmentation = encoder, optimisation, augmentation
+        self.source, self.optimisation, self.augmentation = encoder, optimisation, augmentation
         self.standardise_per_corpus, self.trim_silence = standardise_per_corpus, trim_silence
         self.per_speaker, self.calibrate = standardise_per_speaker, calibrate
         self._poolings = (time_pooling or Mean(), layer_pooling or WeightedLayers())
         require(
-            not self.per_speaker or not (encoder.tuned_layers or isinstance(time_pooling, Attentive)),
+            not self.per_speaker or not (encoder.tuned or isinstance(time_pooling, Attentive)),
             "--model.standardise_per_speaker needs a frozen encoder, and time pooling that learns nothing.",
         )
         self.validation: list[Scored] = []  # by the weights that were selected and calibrated
@@ -93,7 +92,7 @@ class EmotionTask(ScoringTask):
             not (self.per_speaker and data.splits.streamed),
             "--model.standardise_per_speaker needs every speaker's clips, and so takes no streamed corpus.",
         )
-        tuned, augmented = bool(self.pretrained.tuned_layers), self.augmentation.changes_anything
+        tuned, augmented = self.source.tuned, self.augmentation.changes_anything
         return self.objectives.inspect(data.splits, tuned, augmented)
 
     def build(self, data: EmotionData, seed: int) -> None:
@@ -109,8 +108,11 @@ class EmotionTask(ScoringTask):
         if self.augmentation.changes_anything and not self.objectives.trains_embedding:
             log.warning("No objective of this recipe sees --model.augmentation. Try wav2vec_finetune.")
         torch.manual_seed(seed)
+        audio = TrainingAudio(splits.train + splits.unlabelled, self.trim_silence, seed, data.store)
+        encoder = self.source.build(audio)
+        torch.manual_seed(seed)  # whether the encoder was fitted, or found in the cache
         self.model = EmotionModel(
-            self.pretrained.load(), *self._poolings, heads, [*own, POOLED], default, self.trim_silence, self.per_speaker
+            encoder, *self._poolings, heads, [*own, POOLED], default, self.trim_silence, self.per_speaker
         )
         if self.objectives.only_pretrains:  # DDP wants no parameter that the losses leave out
             for part in (self.model.heads, *(() if self.objectives.trains_embedding else self._poolings)):
@@ -263,5 +265,5 @@ class EmotionTask(ScoringTask):
         self.reviews, self.prepared = checkpoint.get("reviews", {}), True
 
     def _frozen_weights(self) -> dict[str, Tensor]:
-        encoders = ((name, module) for name, module in self.named_modules() if isinstance(module, SpeechEncoder))
+        encoders = ((name, module) for name, module in self.named_modules() if isinstance(module, Encoder))
         return {k: v for name, own in encoders for k, v in own.named_parameters(name) if not v.requires_grad}

@@ -13,6 +13,7 @@ from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.splits import Splits
 from ssl_ser.data.store import digest
+from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.encoders.publishing import publish
 from ssl_ser.encoders.weights import PUBLISHED
 from ssl_ser.errors import require, some
@@ -60,12 +61,12 @@ class Experiment:
         """The quick checks go first, so that a mistake costs no decoding or download."""
         self.data.plan(self.task.objectives.columns(), labels_optional=self.task.objectives.only_pretrains)
         self.task.inspect(self.data)
-        self.task.pretrained.architecture()
+        self.task.source.check()
         self.data.read_audio()
 
     def check_encoder_history(self) -> None:
-        if not self.task.pretrained.from_scratch:
-            refuse_heard(self.task.pretrained.checkpoint, self.data)
+        for checkpoint in self.task.source.earlier_runs:
+            refuse_heard(checkpoint, self.data)
 
     def inputs(self, trainer: Trainer) -> dict[str, Any]:
         """What a resumed run must find unchanged, besides its settings."""
@@ -73,7 +74,7 @@ class Experiment:
         known = [(c.person, c.label, sorted(c.votes.items()), sorted(c.targets.items())) for c in splits.seen()]
         return {
             "data": digest(splits.fingerprint(), known),
-            "encoder": self.task.pretrained.fingerprint,
+            "encoder": self.task.source.fingerprint,
             "number of processes": trainer.world_size,
         }
 
@@ -100,7 +101,7 @@ class Experiment:
             "split_seed": data.rule.split_seed,
             "fold": data.rule.fold,
             "target_shots": data.rule.target_shots,
-            "pretrained_encoder": task.pretrained.checkpoint,
+            "pretrained_encoder": task.source.name,
             "objectives": list(task.objectives),
             "selected_step": step,
             "calibrated": task.calibrate,
@@ -124,15 +125,13 @@ class Experiment:
             self.run.write_splits(replace(self.data.splits, unread=streamed))
         for name, objective in self.task.objectives.items():
             objective.save(self.run.path, name)
-        if (
-            self.task.objectives.pretexts
-            and self.task.pretrained.tuned_layers
-            and not self.task.model.encoder.shape.is_whisper
-        ):
+        encoder = self.task.model.encoder
+        publishable = isinstance(encoder, SpeechEncoder) and not encoder.shape.is_whisper
+        if self.task.objectives.pretexts and self.task.source.tuned and publishable:
             settings, heads = max(
                 (own.for_transformers() for own in self.task.objectives.pretexts), key=lambda pair: len(pair[1])
             )
-            publish(self.task.model.encoder, self.run.path / PUBLISHED, settings, heads)
+            publish(self.task.model.transformer("Publishing"), self.run.path / PUBLISHED, settings, heads)
 
 
 def fit(experiment: Experiment, tracking: Tracking) -> dict[str, Any] | None:

@@ -98,7 +98,7 @@ class RunFolder:
     def encoder(self) -> str:
         """Where its encoder's weights came from; empty if they were random."""
         settings, prefix = self.record()["settings"], "model.encoder.init_args"
-        return "" if settings.get(f"{prefix}.from_scratch") else settings[f"{prefix}.checkpoint"]
+        return "" if settings.get(f"{prefix}.from_scratch") else settings.get(f"{prefix}.checkpoint") or ""
 
     def learned_without_labels(self) -> bool:
         results = self.path / RESULTS
@@ -106,7 +106,7 @@ class RunFolder:
 
     def tuned_its_encoder(self) -> bool:
         settings = self.record()["settings"]
-        return any(
+        return not settings["model.encoder.class_path"].endswith(".PretrainedEncoder") or any(
             settings.get(f"model.encoder.init_args.{name}") for name in ("tuned_layers", "lora_rank", "from_scratch")
         )
 

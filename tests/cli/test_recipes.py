@@ -1,17 +1,25 @@
-"""Every shipped recipe, through the command line."""
+"""The shipped recipes, through the command line."""
 
 import json
 import sys
 
 import pytest
+import yaml
 
-from ssl_ser.cli.recipes import shipped_recipes
+from ssl_ser.cli.recipes import find_config, shipped_recipes
 from tests.runs import Trace, fit_command, process, read_trace, results, with_callback
 from tests.tiny import read_rows, tone_corpus, write_rows
 
-RECIPES = list(shipped_recipes())
 BRIEF = ("--trainer.max_epochs", "1", "--data.min_epoch_steps", "1")
 ADAPTING = ("wav2vec_dann", "wav2vec_pseudolabel")
+
+
+def has_transformer(recipe):
+    return "class_path" not in yaml.safe_load(find_config(recipe).read_text())["model"]["encoder"]
+
+
+# The other recipes are tested beside their encoders.
+RECIPES = list(filter(has_transformer, shipped_recipes()))
 
 
 def family_of(recipe):

@@ -62,6 +62,6 @@ def test_activation_checkpointing_saves_memory_and_keeps_gradients(encoders, opt
 def test_fingerprints_change_from_the_changed_layer_up(encoders):
     whole = PretrainedEncoder(encoders["hubert"]).load()
     before = whole.fingerprints(4)
-    assert PretrainedEncoder(encoders["hubert"], num_layers=2, dropout=0.5).load().fingerprints(3) == before[:3]
+    assert PretrainedEncoder(encoders["hubert"], num_layers=2, dropout=0.5).load().fingerprints(3) == before[:4]
     whole.encoder.layers[1].layer_norm.bias[0] += 1
-    assert [a == b for a, b in zip(whole.fingerprints(4), before, strict=True)] == [True, True, False, False]
+    assert [a == b for a, b in zip(whole.fingerprints(4), before, strict=True)] == [True, True, True, False, False]

@@ -8,7 +8,7 @@ from ssl_ser.data.batches import BatchReader
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.data.packing import PackedBatch
 from ssl_ser.data.store import TensorStore
-from ssl_ser.encoders.encoder import Frames
+from ssl_ser.encoders.base import Frames
 from ssl_ser.encoders.pretrained import PretrainedEncoder
 from ssl_ser.models.heads import ClassHead, ValueHead
 from ssl_ser.models.layer_pooling import WeightedLayers
@@ -119,7 +119,7 @@ class TestFeatureCache:
 
         return run
 
-    @pytest.mark.parametrize("options", [{}, {"tuned_layers": 2}, {"lora_rank": 2}], ids=str)
+    @pytest.mark.parametrize("options", [{}, {"tuned_layers": 2}, {"tuned_layers": "all"}, {"lora_rank": 2}], ids=str)
     def test_cached_and_fresh_clips_mix(self, hits, encoders, options):
         model = build(encoders["wavlm"], **options)
         assert [hits(model, [2, 0]), hits(model), hits(model)] == [0, 2, 4]

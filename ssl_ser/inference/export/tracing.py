@@ -23,7 +23,7 @@ class OneClip(nn.Module):
         self.model = model
 
     def forward(self, wave: Tensor) -> tuple[Tensor, ...]:
-        model, encoder = self.model, self.model.encoder
+        model, encoder = self.model, self.model.transformer("ONNX export")
         x = encoder.feature_projection(encoder.feature_extractor.one_clip(wave))
         states = encoder.run_states(x, SingleLayout(x.shape[0]), range(encoder.state_count))
         embedding = model.embed(model.time_pooling.one_clip(states))

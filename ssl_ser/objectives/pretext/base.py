@@ -59,13 +59,13 @@ class MaskedPretext(Pretext):
             model.encoder.frozen_states < model.encoder.state_count,
             f"{type(self).__name__} trains the encoder, which is frozen. Set --model.encoder.tuned_layers all.",
         )
-        model.encoder.learn_mask_embedding()
+        model.transformer(type(self).__name__).learn_mask_embedding()
 
 
 def training_audio(model: EmotionModel, splits: Splits, frames: int) -> Iterator[PackedBatch]:
     """Batches of about so many frames in all, on the model's device, and the same on every rank."""
     shuffled = sorted(splits.train + splits.unlabelled, key=lambda clip: digest(clip.content))
-    sample = next(fill(shuffled, lambda clip: clip.used_samples, frames * model.encoder.shape.hop))
+    sample = next(fill(shuffled, lambda clip: clip.used_samples, frames * model.transformer("A masked task").shape.hop))
     for clips in fill(sample, lambda clip: clip.used_samples, 60 * SAMPLE_RATE):
         audio = PackedBatch.of([clip.read() for clip in clips], model.trim_silence)
         yield PackedBatch(on_device(audio.samples, model.standardiser.mean.device), audio.lengths)

@@ -88,7 +88,8 @@ class MaskedContrastive(MaskedPretext):
 
     def build(self, model: EmotionModel) -> None:
         super().build(model)
-        encoder, known = model.encoder, model.encoder.pretraining_tensors
+        encoder = model.transformer("MaskedContrastive")
+        known = encoder.pretraining_tensors
         require(not encoder.shape.is_whisper, "MaskedContrastive takes wav2vec2, HuBERT or WavLM. Use MaskedUnits.")
         size = compared = self.size
         if inherits := {"quantizer.codevectors", "project_q.weight", "project_hid.weight"} <= known.keys():
@@ -105,7 +106,7 @@ class MaskedContrastive(MaskedPretext):
     def prepare(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
         if not self._inherits:
             batches = training_audio(model, splits, _CENTRING_FRAMES)
-            self.quantizer.centre(_normed(model, torch.cat([model.encoder.convolve(audio)[0] for audio in batches])))
+            self.quantizer.centre(_normed(model, torch.cat([model.encoder.stem(audio)[0] for audio in batches])))
 
     def forward(self, step: Step) -> Loss:
         masked = step.views.masked(self.masking)
@@ -167,7 +168,7 @@ def draw_negatives(counts: list[int], negatives: int, random: np.random.Generato
 
 
 def _normed(model: EmotionModel, features: Tensor) -> Tensor:
-    projection = model.encoder.feature_projection
+    projection = model.transformer("MaskedContrastive").feature_projection
     assert isinstance(projection, FeatureProjection)
     return projection.layer_norm(features)
 

@@ -97,7 +97,7 @@ class MaskedUnits(MaskedPretext):
         require(
             0 <= (self.layer or 0) <= top, f"The units' layer is {self.layer}. Choose 0 to {top}, or null for MFCCs."
         )
-        self.finder = UnitFinder(model.encoder, self.units, self.layer)
+        self.finder = UnitFinder(model.transformer("MaskedUnits"), self.units, self.layer)
         super().build(model)
         self.projection = nn.Linear(model.encoder.width, self.size)
         self.embeddings = nn.Parameter(torch.randn(self.units, self.size) / self.size**0.5)
