@@ -51,22 +51,24 @@ class JoinedLayers(LayerPooling):
 
     Args:
         skip_lowest: Share of the states to leave out, from the bottom. They say more of the voice and the room.
+        dropout: Dropout on the joined vector.
     """
 
-    def __init__(self, skip_lowest: float = 0.0) -> None:
+    def __init__(self, skip_lowest: float = 0.0, dropout: float = 0.0) -> None:
         super().__init__()
         require(0 <= skip_lowest < 1, "--model.layer_pooling.skip_lowest is a share: at least 0 and below 1.")
-        self.skip_lowest = skip_lowest
+        require(0 <= dropout < 1, "--model.layer_pooling.dropout must be at least 0 and below 1.")
+        self.skip_lowest, self.dropout = skip_lowest, nn.Dropout(dropout)
 
     def build(self, states: int, width: int) -> int:
         self._first = int(self.skip_lowest * states)
         return (states - self._first) * width
 
     def settings(self) -> dict[str, float]:
-        return {"skip_lowest": self.skip_lowest}
+        return {"skip_lowest": self.skip_lowest, "dropout": self.dropout.p}
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return vectors[:, self._first :].flatten(1)
+        return self.dropout(vectors[:, self._first :].flatten(1))
 
 
 LAYER_POOLINGS = (WeightedLayers, JoinedLayers)  # that a model folder may name
