@@ -42,7 +42,12 @@ class WeightedLayers(LayerPooling):
         return self.logits.softmax(0)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        mixed = torch.einsum("s,csw->cw", self.weights(), vectors)
+        return self.project(self.mix(vectors))
+
+    def mix(self, vectors: Tensor) -> Tensor:
+        return torch.einsum("s,csw->cw", self.weights(), vectors)
+
+    def project(self, mixed: Tensor) -> Tensor:
         return self.dropout(self.projection(self.dropout(mixed)).relu())
 
 
