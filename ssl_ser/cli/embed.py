@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ssl_ser.cli.scoring import finish, reading_options, scoring_parser
+from ssl_ser.cli.scoring import finish, reading_options, running_options, scoring_parser
 from ssl_ser.errors import require
 from ssl_ser.storage import refuse_other_file
 
@@ -34,7 +34,7 @@ def run(arguments: Sequence[str]) -> int:
     refuse_other_file(output, end=MARK)
     model = load_model(parsed.model) if EncoderFiles(parsed.model).own else bare_model(parsed.model)
     model.standardiser.choose(parsed.domain)
-    recognizer = Recognizer(model, parsed.device, parsed.precision)
+    recognizer = Recognizer(model, **running_options(parsed))
     inputs.adapt(recognizer, adaptation)
     windows = inputs.windows(recognizer, inputs.segments, embed=True, frames_of=parsed.frames)
     write_embeddings(output, inputs.segments, windows, model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ssl_ser.cli.scoring import finish, reading_options, scoring_parser
+from ssl_ser.cli.scoring import finish, reading_options, running_options, scoring_parser
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -27,7 +27,7 @@ def run(arguments: Sequence[str]) -> int:
         name: getattr(parsed, name) for name in ("output", "segments", "summary", "timeline", "format", "threshold")
     }
     job, adaptation = ScoringJob(parsed.audio, **asked, **reading_options(parsed)), find_recordings(parsed.adapt)
-    recognizer = Recognizer.load(parsed.model, parsed.domain, parsed.device, parsed.precision)
+    recognizer = Recognizer.load(parsed.model, parsed.domain, **running_options(parsed))
     recognizer.require_heads()
     job.inputs.adapt(recognizer, adaptation)
     return finish(job.run(recognizer), parsed.output, parsed.summary, parsed.timeline)

@@ -39,12 +39,22 @@ def scoring_parser(command: str, description: str, model: str) -> argparse.Argum
         "--no_speech_detection", dest="detect_speech", action="store_false", help="score noise and tones too"
     )
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
-    parser.add_argument("--precision", default="auto", help="auto, 32, bf16 or 16")
+    parser.add_argument("--precision", default="auto", help="auto, 32, bf16, 16, or on a CPU, int8")
+    parser.add_argument(
+        "--workers", type=int, help="processes that decode; by default none on a CPU, up to 14 on a GPU"
+    )
+    parser.add_argument(
+        "--compile", action=argparse.BooleanOptionalAction, help="compile the encoder; by default in long jobs on a GPU"
+    )
     return parser
 
 
 def reading_options(parsed: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(parsed, name) for name in ("channel", "raw", "window", "detect_speech")}
+
+
+def running_options(parsed: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(parsed, name) for name in ("device", "precision", "workers", "compile")}
 
 
 def finish(failures: Sequence[str], *written: object) -> int:

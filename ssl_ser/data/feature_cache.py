@@ -41,17 +41,24 @@ class FeatureCache:
         entry = self._store.get(self._key(clip, self._frames))
         return Features(vectors, torch.from_numpy(entry["frames"])) if entry else None
 
-    def write(self, clip: Clip, features: Features) -> Features:
+    def write(self, clips: Sequence[Clip], features: list[Features]) -> list[Features]:
         """Returns the features to use. Stored values win, so that runs agree to the last bit, whoever came first."""
-        if not all(own is None or own.isfinite().all() for own in features):
+        if not clips:
             return features
-        if len(vectors := features.vectors):
-            entry = self._add(clip, "vectors", dict(zip(self._fingerprints, vectors.cpu().numpy(), strict=True)))
-            vectors = self._remember(clip, entry).to(vectors.device)
-        if features.frames is None:
-            return Features(vectors, None)
-        entry = self._add(clip, self._frames, {"frames": features.frames.float().cpu().numpy()})
-        return Features(vectors, torch.from_numpy(entry["frames"]).to(vectors.device))
+        device = features[0].vectors.device
+        kept = [self._write(clip, own) for clip, own in zip(clips, _moved(features, torch.device("cpu")), strict=True)]
+        return _moved(kept, device)
+
+    def _write(self, clip: Clip, features: Features) -> Features:
+        vectors, frames = features
+        if not all(own is None or np.isfinite(own.numpy()).all() for own in features):
+            return features
+        if len(vectors):
+            entry = self._add(clip, "vectors", dict(zip(self._fingerprints, vectors.numpy(), strict=True)))
+            vectors = self._remember(clip, entry)
+        if frames is not None:
+            frames = torch.from_numpy(self._add(clip, self._frames, {"frames": frames.numpy()})["frames"])
+        return Features(vectors, frames)
 
     def _add(self, clip: Clip, kind: str, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         stored = self._store.get(key := self._key(clip, kind))
@@ -67,3 +74,11 @@ class FeatureCache:
 
     def _key(self, clip: Clip, kind: str) -> str:
         return digest(self._settings, clip.content, clip.used_samples, kind)
+
+
+def _moved(features: list[Features], device: torch.device) -> list[Features]:
+    """In fp32, and in one copy of each kind, since every copy from a GPU waits for it."""
+    vectors = torch.stack([own.vectors for own in features]).to(device)
+    frames = [own.frames for own in features if own.frames is not None]
+    parts = torch.cat(frames).float().to(device).split(list(map(len, frames))) if frames else [None] * len(features)
+    return list(map(Features, vectors, parts))

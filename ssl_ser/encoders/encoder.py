@@ -13,6 +13,8 @@ from ssl_ser.data.packing import PackedBatch, fill
 from ssl_ser.encoders.architecture import Architecture
 from ssl_ser.encoders.base import Encoder, Frames, Masker, absorb
 from ssl_ser.encoders.convolutions import Convolutions
+from ssl_ser.encoders.fast.compiling import compiled, eagerly, worth_compiling
+from ssl_ser.encoders.fast.flash import FlashLayout, flash_suits
 from ssl_ser.encoders.layers import FeatureProjection, Transformer
 from ssl_ser.encoders.layouts import Layout, PackedLayout, PlainLayout
 from ssl_ser.encoders.lora import add_lora
@@ -32,7 +34,7 @@ class SpeechEncoder(Encoder):
         self.encoder = Transformer(shape)
         self.width, self.state_count = shape.hidden_size, shape.num_hidden_layers + 1
         self.frozen_states = self.state_count
-        self.activation_checkpointing = False
+        self.activation_checkpointing = self.compiled = False
         self.packed: bool | None = None  # None: packed on CUDA, plain elsewhere
         self.pretraining_tensors: dict[str, Tensor] = {}  # what its checkpoint has of a quantiser and a mask embedding
         self.masked_spec_embed: Tensor | None = None
@@ -55,6 +57,13 @@ class SpeechEncoder(Encoder):
             self._parts(0).requires_grad_(True)
             self.feature_extractor.requires_grad_(convolutions)
             self.frozen_stem = not convolutions
+
+    def choose_compiling(
+        self, wanted: bool | None, device: torch.device, seconds: float, training: bool = False
+    ) -> None:
+        """Unless told, compile if so many `seconds` of audio would repay it. Training skips the cached layers."""
+        passes = 3 * (self.state_count - max(self.frozen_states, 1)) if training else self.state_count - 1
+        self.compiled = worth_compiling(self.shape, device, seconds, passes) if wanted is None else wanted
 
     def mask_embedding(self) -> Tensor:
         """What stands in for a hidden frame: the learned vector, else the checkpoint's, else zeros."""
@@ -97,7 +106,8 @@ class SpeechEncoder(Encoder):
         """States `first` to `stop`, given the frames just below them. Below state 0 lie the projected frames."""
         states = range(first, self.state_count if stop is None else stop)
         if self._is_packed(x):
-            return Frames(self.run_states(x, PackedLayout(lengths, x.device), states), lengths)
+            layout = FlashLayout if flash_suits(self.shape, x.device) else PackedLayout
+            return Frames(self.run_states(x, layout(lengths, x.device), states), lengths)
         pieces = list(fill(lengths, int, _CPU_PIECE))
         inputs = x.split([sum(piece) for piece in pieces])
         outputs = [self.run_states(own, PlainLayout(piece), states) for own, piece in zip(inputs, pieces, strict=True)]
@@ -115,14 +125,14 @@ class SpeechEncoder(Encoder):
 
     def run_states(self, x: Tensor, layout: Layout, states: Sequence[int]) -> list[Tensor]:
         transformer, outputs = self.encoder, []
-        positions = transformer.positions(layout)
+        positions, run = transformer.positions(layout), compiled if self.compiled else eagerly
         for state in states:
             if state == 0:
                 x = transformer.embed(x, layout)
             elif self.activation_checkpointing and state >= self.frozen_states and torch.is_grad_enabled():
-                x = checkpoint(transformer.layers[state - 1], x, layout, positions, use_reentrant=False)
+                x = checkpoint(transformer.layers[state - 1], x, layout, positions, run, use_reentrant=False)
             else:
-                x = transformer.layers[state - 1](x, layout, positions)
+                x = transformer.layers[state - 1](x, layout, positions, run)
             outputs.append(transformer.layer_norm(x) if self._closes(state) else x)
         return outputs
 

@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssl_ser.encoders.architecture import Architecture
+from ssl_ser.encoders.fast.compiling import Runner
 from ssl_ser.encoders.layouts import GatedBias, Layout
+from ssl_ser.encoders.lora import LoraLinear
 from ssl_ser.encoders.whisper import PositionTable
 
 
@@ -33,10 +35,12 @@ class PositionConvolution(nn.Module):
             {"weight_g": torch.ones(1, 1, taps), "weight_v": direction.uniform_(-1, 1), "bias": torch.zeros(width)}
         )
 
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+    def filters(self) -> Tensor:
         direction = self.conv["weight_v"]
-        weight = direction * (self.conv["weight_g"] * direction.square().sum((0, 1), keepdim=True).rsqrt())
-        return F.gelu(layout.convolve(x, weight, self.conv["bias"]))
+        return direction * (self.conv["weight_g"] * direction.square().sum((0, 1), keepdim=True).rsqrt())
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        return F.gelu(layout.convolve(x, self.filters(), self.conv["bias"]))
 
 
 class RelativePositions(nn.Module):
@@ -48,18 +52,14 @@ class RelativePositions(nn.Module):
         self.max_distance = shape.max_bucket_distance
 
     def forward(self, length: int) -> Tensor:
-        """-> [heads, query, key]"""
+        """-> [heads, offsets from 1 - length to length - 1]"""
         one_side = len(self.weight) // 2
         exact = one_side // 2
         offsets = torch.arange(1 - length, length, device=self.weight.device)
         distances = offsets.abs()
         far = (distances.clamp(min=exact) / exact).log() / math.log(self.max_distance / exact) * (one_side - exact)
         buckets = torch.where(distances < exact, distances, (exact + far).long().clamp(max=one_side - 1))
-        by_offset = self.weight[buckets + one_side * (offsets > 0)].T
-        if torch.compiler.is_exporting():  # `unfold` would fix the length
-            places = torch.arange(length)
-            return by_offset[:, places - places[:, None] + length - 1]
-        return by_offset.unfold(1, length, 1).flip(1).contiguous()
+        return self.weight[buckets + one_side * (offsets > 0)].T
 
 
 class Attention(nn.Module):
@@ -68,16 +68,29 @@ class Attention(nn.Module):
         width, self.heads, self.dropout = shape.hidden_size, shape.num_attention_heads, shape.attention_dropout
         self.q_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(3))
         self.k_proj = nn.Linear(width, width, bias=not shape.is_whisper)
-        gated = shape.model_type == "wavlm"
+        self.gated = gated = shape.model_type == "wavlm"
         self.rel_attn_embed = RelativePositions(shape) if gated and first else None
         if gated:
             self.gru_rel_pos_const = nn.Parameter(torch.ones(1, self.heads, 1, 1))
             self.gru_rel_pos_linear = nn.Linear(width // self.heads, 8)
+        self.joined: nn.Module | None = None  # the three projections as one, in the scoring form
 
-    def forward(self, x: Tensor, layout: Layout, positions: Tensor | None) -> Tensor:
-        q, k, v = (project(x).unflatten(1, (self.heads, -1)) for project in (self.q_proj, self.k_proj, self.v_proj))
-        bias = None if positions is None else GatedBias(self._gate(x), positions)
-        return self.out_proj(layout.attend(q, k, v, bias, self.dropout if self.training else 0.0).flatten(1))
+    def forward(self, x: Tensor, join: bool) -> tuple[Tensor, Tensor | None]:
+        """Queries, keys and values as [frames, 3, heads, size], and WavLM's gate. `join` saves a GPU's kernels."""
+        if self.joined is not None:
+            qkv = self.joined(x)
+        elif join and not isinstance(self.q_proj, LoraLinear):
+            qkv = F.linear(x, *self.joined_weights())
+        else:
+            qkv = torch.cat([self.q_proj(x), self.k_proj(x), self.v_proj(x)], 1)
+        return qkv.unflatten(1, (3, self.heads, -1)), self._gate(x) if self.gated else None
+
+    def joined_weights(self) -> tuple[Tensor, Tensor]:
+        parts = (self.q_proj, self.k_proj, self.v_proj)
+        biases: list[Tensor] = [torch.zeros_like(self.q_proj.bias) if own.bias is None else own.bias for own in parts]
+        return torch.cat([own.merged() if isinstance(own, LoraLinear) else own.weight for own in parts]), torch.cat(
+            biases
+        )
 
     def _gate(self, x: Tensor) -> Tensor:
         scores = self.gru_rel_pos_linear(x.unflatten(1, (self.heads, -1)))
@@ -106,11 +119,20 @@ class Layer(nn.Module):
         self.final_layer_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
         self.dropout = nn.Dropout(shape.hidden_dropout)
 
-    def forward(self, x: Tensor, layout: Layout, positions: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout, positions: Tensor | None, run: Runner) -> Tensor:
+        qkv, gate = run(Layer._before_attention, self, x, layout.packed)
+        bias = None if gate is None or positions is None else GatedBias(gate, positions)
+        attended = layout.attend(qkv, bias, self.attention.dropout if self.training else 0.0)
+        return run(Layer._after_attention, self, x, attended)
+
+    def _before_attention(self, x: Tensor, join: bool) -> tuple[Tensor, Tensor | None]:
+        return self.attention(self.layer_norm(x) if self.pre_norm else x, join)
+
+    def _after_attention(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = x + self.dropout(self.attention.out_proj(attended.flatten(1)))
         if self.pre_norm:
-            x = x + self.dropout(self.attention(self.layer_norm(x), layout, positions))
             return x + self.dropout(self.feed_forward(self.final_layer_norm(x)))
-        x = self.layer_norm(x + self.dropout(self.attention(x, layout, positions)))
+        x = self.layer_norm(x)
         return self.final_layer_norm(x + self.dropout(self.feed_forward(x)))
 
 
@@ -133,4 +155,5 @@ class Transformer(nn.Module):
     def positions(self, layout: Layout) -> Tensor | None:
         attention = self.layers[0].attention
         assert isinstance(attention, Attention)
-        return None if attention.rel_attn_embed is None else attention.rel_attn_embed(layout.longest)
+        table = attention.rel_attn_embed
+        return None if table is None else layout.position_bias(table(layout.longest))

@@ -1,8 +1,9 @@
 """The forms of the operations that look across time. All take clips' frames end to end, with no padding."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ssl_ser.data.packing import on_device, places_in_clips
+from ssl_ser.encoders.fourier import convolve_by_fft, filter_spectra
 
 # cuDNN's attention is left out: it compiles a kernel for every new length.
 _BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -21,23 +23,32 @@ class GatedBias(NamedTuple):
     """WavLM adds gate[query, head] * table[head, query, key] to each attention score."""
 
     gate: Tensor
-    table: Tensor
+    table: Tensor  # as the layout's `position_bias` gives it
 
 
-class Layout(Protocol):
+class Layout(ABC):
+    lengths: np.ndarray
     longest: int  # no attention spans more frames than this
+    packed = False
 
     def places(self, device: torch.device) -> Tensor:
         """Each frame's position in its own clip."""
+        return on_device(places_in_clips(self.lengths), device)
 
+    def position_bias(self, by_offset: Tensor) -> Tensor:
+        """[heads, offsets from 1 - longest to longest - 1] -> [heads, query, key]"""
+        return by_offset.unfold(1, self.longest, 1).flip(1).contiguous()
+
+    @abstractmethod
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """A centred grouped convolution over each clip. [frames, width] in and out."""
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
-        """Attention within each clip. [frames, heads, size] in and out."""
+    @abstractmethod
+    def attend(self, qkv: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+        """Attention within each clip. [frames, 3, heads, size] -> [frames, heads, size]"""
 
 
-class SingleLayout:
+class SingleLayout(Layout):
     """One clip, whose length may be a symbol: the form that is exported."""
 
     def __init__(self, length: int) -> None:
@@ -46,22 +57,19 @@ class SingleLayout:
     def places(self, device: torch.device) -> Tensor:
         return torch.arange(self.longest, device=device)
 
+    def position_bias(self, by_offset: Tensor) -> Tensor:
+        places = self.places(by_offset.device)  # `unfold` would fix the length
+        return by_offset[:, places - places[:, None] + self.longest - 1]
+
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         padding, groups = weight.shape[2] // 2, x.shape[1] // weight.shape[1]
         return F.conv1d(x.T[None], weight, bias, padding=padding, groups=groups)[0, :, : self.longest].T
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
-        return _attend_in_blocks(q, k, v, bias, dropout, [_Block(1, self.longest, None)])
+    def attend(self, qkv: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+        return _attend_in_blocks(qkv, bias, dropout, [_Block(1, self.longest, None)])
 
 
-class _Clips:
-    lengths: np.ndarray
-
-    def places(self, device: torch.device) -> Tensor:
-        return on_device(places_in_clips(self.lengths), device)
-
-
-class PlainLayout(_Clips):
+class PlainLayout(Layout):
     """Clip by clip: fastest on a CPU."""
 
     def __init__(self, lengths: Sequence[int]) -> None:
@@ -71,38 +79,27 @@ class PlainLayout(_Clips):
         clips = x.split(self.lengths.tolist())
         return torch.cat([SingleLayout(len(clip)).convolve(clip, weight, bias) for clip in clips])
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
-        return _attend_in_blocks(q, k, v, bias, dropout, [_Block(1, length, None) for length in self.lengths.tolist()])
+    def attend(self, qkv: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+        return _attend_in_blocks(qkv, bias, dropout, [_Block(1, length, None) for length in self.lengths.tolist()])
 
 
-class PackedLayout(_Clips):
-    """A few large kernels for the whole batch, with no compilation: fastest on a GPU."""
+class PackedLayout(Layout):
+    """A few large kernels for the whole batch, in plain PyTorch: for any GPU."""
+
+    packed = True
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
         self.lengths, self.device = np.array(lengths), device
         self.longest = _aligned(max(lengths))
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """By overlap-save FFT, with zeros between the clips: cuDNN has no fast kernel for 128 taps in groups."""
-        taps, groups = weight.shape[2], x.shape[1] // weight.shape[1]
-        size = 4 << (taps - 1).bit_length()
-        step, gap = size - taps, taps // 2
-        places = np.arange(len(x)) + gap * np.repeat(np.arange(len(self.lengths)), self.lengths)
-        block_count = _aligned(places[-1] // step + 1)
-        index = on_device(places, self.device)
-        with torch.autocast(self.device.type, enabled=False):
-            spread = x.new_zeros(block_count * step + taps, x.shape[1]).index_copy(0, index + gap, x)
-            blocks = torch.fft.rfft(spread.unfold(0, size, step)).unflatten(1, (groups, -1))
-            filters = torch.fft.rfft(weight, size).conj().unflatten(0, (groups, -1))
-            y = torch.fft.irfft(torch.einsum("goif,bgif->bgof", filters, blocks), size)[..., :step]
-        return y.flatten(1, 2).mT.flatten(0, 1).index_select(0, index) + bias
+        return convolve_by_fft(x, self.lengths, filter_spectra(weight), weight.shape[2]) + bias
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
+    def attend(self, qkv: Tensor, bias: GatedBias | None, dropout: float) -> Tensor:
         blocks, gather, restore = self._grouping
         bias = bias and GatedBias(bias.gate.index_select(0, gather), bias.table)
-        q, k, v = (tensor.index_select(0, gather) for tensor in (q, k, v))
         with sdpa_kernel(_BACKENDS):
-            return _attend_in_blocks(q, k, v, bias, dropout, blocks).index_select(0, restore)
+            return _attend_in_blocks(qkv.index_select(0, gather), bias, dropout, blocks).index_select(0, restore)
 
     @cached_property
     def _grouping(self) -> tuple[list["_Block"], Tensor, Tensor]:
@@ -127,17 +124,15 @@ class _Block(NamedTuple):
     real_keys: Tensor | None  # [clips, 1, 1, length]; None where nothing is padded
 
 
-def _attend_in_blocks(
-    q: Tensor, k: Tensor, v: Tensor, bias: GatedBias | None, dropout: float, blocks: Sequence[_Block]
-) -> Tensor:
+def _attend_in_blocks(qkv: Tensor, bias: GatedBias | None, dropout: float, blocks: Sequence[_Block]) -> Tensor:
     sizes = [block.clips * block.length for block in blocks]
-    tensors = [q, k, v] if bias is None else [q, k, v, bias.gate[..., None]]
+    tensors = [*qkv.unbind(1), *([bias.gate[..., None]] if bias else [])]
     outputs = []
     for block, *parts in zip(blocks, *(tensor.split(sizes) for tensor in tensors), strict=True):
         queries, keys, values, *gate = (part.unflatten(0, (block.clips, -1)).transpose(1, 2) for part in parts)
         mask = block.real_keys
         if bias is not None:
-            scores = gate[0].to(q.dtype) * bias.table[:, : block.length, : block.length].to(q.dtype)
+            scores = gate[0].to(qkv.dtype) * bias.table[:, : block.length, : block.length].to(qkv.dtype)
             mask = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
         attended = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
         outputs.append(attended.transpose(1, 2).flatten(0, 1))

@@ -20,6 +20,9 @@ class LoraLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input).add(F.linear(F.linear(input, self.lora_down), self.lora_up), alpha=self.scale)
 
+    def merged(self) -> Tensor:
+        return self.weight + self.scale * (self.lora_up @ self.lora_down)
+
 
 def add_lora(layer: nn.Module, rank: int, alpha: float) -> None:
     attention = layer.get_submodule("attention")
@@ -33,6 +36,6 @@ def merged_state(module: nn.Module) -> dict[str, Tensor]:
     state = module.state_dict()
     for name, child in module.named_modules():
         if isinstance(child, LoraLinear):
-            update = state.pop(f"{name}.lora_up") @ state.pop(f"{name}.lora_down")
-            state[f"{name}.weight"] = child.weight + child.scale * update
+            del state[f"{name}.lora_up"], state[f"{name}.lora_down"]
+            state[f"{name}.weight"] = child.merged()
     return state

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import reduce
 from io import IOBase
 from operator import add
@@ -10,45 +9,58 @@ from pathlib import Path
 from typing import Any, Self, overload
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.clips import MAX_SECONDS
-from ssl_ser.data.packing import PackedBatch, fill, on_device
-from ssl_ser.encoders.base import Frames
 from ssl_ser.errors import InputError, require
+from ssl_ser.inference.engine import Engine
 from ssl_ser.inference.inputs import PathLike, find_recordings
 from ssl_ser.inference.options import Options
-from ssl_ser.inference.read_ahead import read_ahead
-from ssl_ser.inference.recordings import Audio, OnError, Piece, Segment, Window, name_of, pieces
+from ssl_ser.inference.recordings import Audio, OnError, Segment, Window, name_of
 from ssl_ser.models.folder import describe, find_model, load_model
-from ssl_ser.models.hardware import autocast, choose_device, choose_precision, limit_kernel_caches
+from ssl_ser.models.hardware import choose_device, scoring_precision
 from ssl_ser.models.heads import ValueHead
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.prediction import Prediction
 from ssl_ser.models.standardiser import MIN_CLIPS, Moments
 
 ADAPTED = "adapted"
-_BATCH_SECONDS = {"cuda": 240, "other": 20}
 
 
 class Recognizer:
     """The methods' `options` are `channel`, `raw`, `window`, `detect_speech` and `threshold`: see `Options`."""
 
-    def __init__(self, model: EmotionModel, device: str = "auto", precision: str = "auto") -> None:
-        limit_kernel_caches()
-        self.device = choose_device(device)
-        self.precision = choose_precision(precision, self.device.type)
+    def __init__(
+        self,
+        model: EmotionModel,
+        device: str = "auto",
+        precision: str = "auto",
+        workers: int | None = None,
+        compile: bool | None = None,
+    ) -> None:
+        self.device = choose_device("cpu" if (device, precision) == ("auto", "int8") else device)
+        self.precision = scoring_precision(precision, self.device.type)
         self.model = model.to(self.device).eval()
         self.folder: Path | None = None  # where the model was loaded from
+        self._engine = Engine(self.model, self.device, self.precision, workers, compile)
 
     @classmethod
-    def load(cls, path: PathLike, domain: str | None = None, device: str = "auto", precision: str = "auto") -> Self:
-        """Load a run folder or a model folder. `domain` picks the corpus whose statistics standardise the audio."""
+    def load(
+        cls,
+        path: PathLike,
+        domain: str | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+        workers: int | None = None,
+        compile: bool | None = None,
+    ) -> Self:
+        """Load a run folder or a model folder. `domain` picks the corpus whose statistics standardise the audio.
+
+        On a GPU, `workers` processes decode files, and the encoder is compiled once a job has proved long.
+        """
         model = load_model(path)
         model.standardiser.choose(domain)
-        recognizer = cls(model, device, precision)
+        recognizer = cls(model, device, precision, workers, compile)
         recognizer.folder = find_model(path).absolute()
         return recognizer
 
@@ -145,8 +157,7 @@ class Recognizer:
         if not embed:
             self.require_heads()
         self.require_statistics()
-        found = pieces(_several(recordings), sample_rate, chosen, on_error)
-        return self._windows(found, embed, frames_of, chosen.threshold)
+        return self._engine.windows(_several(recordings), sample_rate, chosen, on_error, embed, frames_of)
 
     def export(self, folder: PathLike, int8: bool = False, check: Iterable[PathLike] | PathLike = ()) -> dict[str, Any]:
         """`lightning export`, with the statistics now in use. Returns what `export.json` holds."""
@@ -184,7 +195,7 @@ class Recognizer:
     ) -> Self:
         """Standardise with the statistics of this unlabelled audio from now on. It should hold a mix of emotions."""
         require(not _is_single(audio), "Adapting takes a list of files or arrays, not one path.")
-        encoded = self._encoded(pieces(audio, sample_rate, Options(**options), on_error))
+        encoded = self._engine.encoded(audio, sample_rate, Options(**options), on_error)
         batches = (self.model.time_pooling(frames) for _, frames in encoded if frames)
         each = (Moments.of(own, np.ones((1, len(own)), bool)) for own in batches)
         first = next(each, None)
@@ -193,44 +204,6 @@ class Recognizer:
             raise InputError(f"Adapting takes at least {MIN_CLIPS} clips with speech in them. Give more audio.")
         self.model.standardiser.add_default(ADAPTED, moments)
         return self
-
-    def _windows(
-        self, found: Iterator[Piece], embed: bool, frames_of: int | None, threshold: float
-    ) -> Iterator[Window]:
-        for batch, frames in self._encoded(found):
-            predictions = iter(self._predict(frames, embed, frames_of) if frames else ())
-            for window, wave in batch:
-                if wave is not None:
-                    prediction = replace(next(predictions), narrowband=window.prediction.narrowband)
-                    window = window._replace(prediction=prediction.abstaining_below(threshold))
-                yield window
-
-    @torch.no_grad()
-    def _predict(self, frames: Frames, embed: bool, frames_of: int | None) -> list[Prediction]:
-        embeddings = self.model.embed(self.model.time_pooling(frames))
-        predictions = self.model.predict(embeddings)
-        extras = {"embedding": embeddings.cpu().unbind()} if embed else {}
-        if frames_of is not None:
-            extras["frames"] = frames.states[frames_of].cpu().split(frames.lengths)
-        values: list[dict[str, Any]] = [
-            {k: own[i].numpy() for k, own in extras.items()} for i in range(len(embeddings))
-        ]
-        return [replace(prediction, **own) for prediction, own in zip(predictions, values, strict=True)]
-
-    def _encoded(self, found: Iterator[Piece]) -> Iterator[tuple[list[Piece], Frames | None]]:
-        for batch, audio in read_ahead(self._packed(found)):
-            frames = None
-            if audio:
-                with torch.no_grad(), autocast(self.device, self.precision):
-                    frames = self.model.encoder(PackedBatch(on_device(audio.samples, self.device), audio.lengths))
-            yield batch, frames
-
-    def _packed(self, found: Iterator[Piece]) -> Iterator[tuple[list[Piece], PackedBatch | None]]:
-        budget = _BATCH_SECONDS.get(self.device.type, _BATCH_SECONDS["other"]) * SAMPLE_RATE
-        # A piece with nothing to score counts too, or a long run of them would hold back the results before it.
-        for batch in fill(found, lambda piece: SAMPLE_RATE if piece.wave is None else len(piece.wave), budget):
-            waves = [piece.wave for piece in batch if piece.wave is not None]
-            yield batch, PackedBatch.of(waves, self.model.trim_silence) if waves else None
 
 
 def _is_single(audio: object) -> bool:

@@ -18,6 +18,7 @@ from ssl_ser.data.audio import (
     read_blocks,
     time_by_channel,
 )
+from ssl_ser.data.trimming import trim_silence
 from ssl_ser.errors import InputError, require
 from ssl_ser.inference.options import Options
 from ssl_ser.inference.windows import cut
@@ -51,12 +52,22 @@ class Piece(NamedTuple):
     window: Window  # its prediction is final unless there is a wave to score
     wave: np.ndarray | None = None
 
+    def cost(self) -> int:
+        """In samples. A piece with nothing to score counts too, or a long run of them would hold back the results."""
+        return SAMPLE_RATE if self.wave is None else len(self.wave)
+
 
 def pieces(
-    recordings: Iterable[Audio | Segment], sample_rate: int | None, options: Options, on_error: OnError | None
+    recordings: Iterable[Audio | Segment],
+    on_error: OnError | None = None,
+    first_position: int = 0,
+    *,
+    options: Options,
+    sample_rate: int | None = None,
+    trim: bool = False,
 ) -> Iterator[Piece]:
     """At least one for each recording. With `on_error`, what cannot be read becomes a piece with the status `error`."""
-    for index, recording in enumerate(recordings):
+    for index, recording in enumerate(recordings, first_position):
         segment = recording if isinstance(recording, Segment) else Segment(recording)
         offset, channel = segment.start or 0, _channel(segment, options)
         reached = math.nan if segment.start is None else segment.start
@@ -67,7 +78,10 @@ def pieces(
                 ):
                     start, reached = offset + first / SAMPLE_RATE, offset + last / SAMPLE_RATE
                     known = Prediction(status=status, narrowband=wave is not None and is_narrowband(wave))
-                    yield Piece(Window(index, start, reached, known, channel), wave)
+                    yield Piece(
+                        Window(index, start, reached, known, channel),
+                        trim_silence(wave) if trim and wave is not None else wave,
+                    )
         except InputError as error:
             if on_error is None:
                 raise

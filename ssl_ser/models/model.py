@@ -75,7 +75,7 @@ class EmotionModel(nn.Module):
 
     def feature_cache(self, store: TensorStore, arithmetic: object) -> FeatureCache | None:
         """`arithmetic` names the device type and the precision."""
-        if not self.encoder.frozen_stem:
+        if not self.encoder.frozen_stem or not (self.constant_states or store.max_bytes):
             return None
         settings = (type(self.time_pooling).__qualname__, self.time_pooling.settings(), self.trim_silence, arithmetic)
         return FeatureCache(store, self.encoder.fingerprints(self.constant_states), settings, self.tunes_vectors)
@@ -89,11 +89,8 @@ class EmotionModel(nn.Module):
         if cache is None:
             assert batch.audio is not None
             return self.pool(batch.audio)
-        fresh = iter(self._frozen_features(batch.audio, cache.with_frames) if batch.audio else ())
-        features = [
-            cached or (next(fresh) if index < 0 else cache.write(clip, next(fresh)))  # a stream would flush the cache
-            for index, clip, cached in zip(batch.indices, batch.clips, batch.features(), strict=True)
-        ]
+        fresh = iter(self._fresh_features(batch, cache))
+        features = [cached or next(fresh) for cached in batch.features()]
         vectors = torch.stack([own.vectors for own in features])
         if not cache.with_frames:
             return vectors
@@ -103,10 +100,17 @@ class EmotionModel(nn.Module):
         return torch.cat([vectors, tuned], 1) if first else tuned
 
     @torch.no_grad()
-    def _frozen_features(self, audio: PackedBatch, with_frames: bool) -> list[Features]:
-        frames, handed_on = self.encoder.divide(audio, self.constant_states)
-        vectors = self.time_pooling(frames) if frames.states else audio.samples.new_zeros(len(handed_on), 0, 0)
-        return [Features(own, top if with_frames else None) for own, top in zip(vectors, handed_on, strict=True)]
+    def _fresh_features(self, batch: Batch, cache: FeatureCache) -> list[Features]:
+        if batch.audio is None:
+            return []
+        frames, handed_on = self.encoder.divide(batch.audio, self.constant_states)
+        vectors = self.time_pooling(frames) if frames.states else batch.audio.samples.new_zeros(len(handed_on), 0, 0)
+        features = [
+            Features(own, top if cache.with_frames else None) for own, top in zip(vectors, handed_on, strict=True)
+        ]
+        clips = zip(batch.indices, batch.clips, batch.cached, strict=True)
+        listed = [clip for index, clip, cached in clips if index >= 0 and not cached]  # a stream would flush the cache
+        return cache.write(listed, features[: len(listed)]) + features[len(listed) :]
 
     def embed(
         self, vectors: Tensor, domains: Sequence[str] | None = None, standardiser: Standardiser | None = None
@@ -117,16 +121,24 @@ class EmotionModel(nn.Module):
             return self.layer_pooling(standardiser(vectors, domains or [standardiser.default] * len(vectors)))
 
     def predict(self, embedding: Tensor) -> list[Prediction]:
+        return self.decode([own.detach().cpu() for own in self.outputs(embedding)])
+
+    def outputs(self, embedding: Tensor) -> list[Tensor]:
+        """All that `decode` needs from the device: each head's output, and last the temperature."""
+        temperature = self.emotion_head.temperature if self.emotion_head else embedding.new_ones(())
         with torch.autocast(embedding.device.type, enabled=False):
-            outputs = {column: head(embedding).detach().cpu() for column, head in self.head_of.items()}
+            return [*(head(embedding) for head in self.heads), temperature.expand(len(embedding), 1)]
+
+    def decode(self, on_host: Sequence[Tensor]) -> list[Prediction]:
+        outputs, temperature = dict(zip(self.head_of, on_host, strict=False)), on_host[-1]
         require(
             all(output.isfinite().all() for output in outputs.values()),
             "The model's output is not finite. Half precision may have overflowed: set the precision to 32.",
         )
         decoded = {column: self.head_of[column].decode(output) for column, output in outputs.items()}
-        rows: list[list[float]] = [[]] * len(embedding)
+        rows: list[list[float]] = [[]] * len(temperature)
         if self.emotion_head:
-            rows = (outputs["label"].double() / self.emotion_head.temperature.item()).softmax(1).tolist()
+            rows = (outputs["label"].double() / temperature).softmax(1).tolist()
         return [
             Prediction(
                 label=str(decoded["label"][i]) if self.labels else None,

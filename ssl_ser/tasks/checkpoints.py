@@ -8,10 +8,12 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from ssl_ser.errors import InputError, require
-from ssl_ser.storage import PARTIAL, check_format
+from ssl_ser.storage import check_format
+from ssl_ser.tasks.checkpoint_writer import CheckpointWriter
 from ssl_ser.tasks.emotion import CHECKPOINT_FORMAT, EmotionTask
 
 LAST, BEST = "last.ckpt", "best.ckpt"
+_BACKGROUND = ("cuda",)  # on a CPU, the writing would only take training's cores and memory
 
 
 class Checkpoints(Callback):
@@ -28,7 +30,7 @@ class Checkpoints(Callback):
         require(patience is None or patience > 0, "--checkpoints.patience must be 1 or more, or null.")
         self.select, self.every_steps = select, every_steps
         self.patience = patience if patience and select == "best" else math.inf
-        self.folder = Path()
+        self.folder, self._writer = Path(), CheckpointWriter()
         self.best_score: list[float] = []
         self.best_step = self.judged_step = self.saved_step = self.waited = 0
 
@@ -69,16 +71,21 @@ class Checkpoints(Callback):
     def save(self, trainer: Trainer, name: str) -> None:
         task = trainer.lightning_module
         if name == LAST:
-            if isinstance(task, EmotionTask) and task.guard.skipped_in_a_row:
-                return
+            if isinstance(task, EmotionTask):
+                task.guard.catch_up()
+                if task.guard.skipped_in_a_row:
+                    return
             self.saved_step = trainer.global_step
-        scratch = self.folder / f".{name}{PARTIAL}"
-        trainer.save_checkpoint(scratch, weights_only=name == BEST)
+        checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=name == BEST)
         if trainer.is_global_zero:
-            scratch.replace(self.folder / name)
+            self._writer.write(checkpoint, self.folder / name, in_background=task.device.type in _BACKGROUND)
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self._writer.wait()
 
     def restore_selected(self, trainer: Trainer, task: EmotionTask) -> int:
         """Put the weights to ship into the task, and return their step."""
+        self._writer.wait()
         if not self.best_score:
             return trainer.global_step
         trainer.strategy.barrier()

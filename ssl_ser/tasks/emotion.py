@@ -11,10 +11,12 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.augmentation import Augmentation
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.datamodule import EmotionData
 from ssl_ser.encoders.base import Encoder, EncoderSource, TrainingAudio
+from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.errors import InputError, require, some
 from ssl_ser.evaluation.calibration import fit_temperature
 from ssl_ser.evaluation.outcome import Scored
@@ -32,6 +34,7 @@ from ssl_ser.tasks.held_out import Review, logged, review
 from ssl_ser.tasks.optimisation import Optimisation
 from ssl_ser.tasks.passes import corpus_members, embed, fit_statistics, summed_over_ranks
 from ssl_ser.tasks.scoring import ScoringTask
+from ssl_ser.tasks.step_log import StepLog
 
 CHECKPOINT_FORMAT = 1
 log = logging.getLogger(__name__)
@@ -52,6 +55,7 @@ class EmotionTask(ScoringTask):
         trim_silence: Cut the silence from both ends of each clip.
         augmentation: What training does to the clips. By default, nothing.
         optimisation: Learning rates and their schedule.
+        compile: Compile the transformer's layers. By default, on a GPU if the run is long enough to repay it.
     """
 
     def __init__(
@@ -66,6 +70,7 @@ class EmotionTask(ScoringTask):
         trim_silence: bool = False,
         optimisation: Optimisation = Optimisation(),  # noqa: B008
         augmentation: Augmentation = Augmentation(),  # noqa: B008
+        compile: bool | None = None,
     ) -> None:
         super().__init__()
         objectives = objectives or {"emotion": Emotion()}
@@ -76,7 +81,7 @@ class EmotionTask(ScoringTask):
         self.objectives = Combination({name: objective for name, objective in objectives.items() if objective.weight})
         self.source, self.optimisation, self.augmentation = encoder, optimisation, augmentation
         self.standardise_per_corpus, self.trim_silence = standardise_per_corpus, trim_silence
-        self.per_speaker, self.calibrate = standardise_per_speaker, calibrate
+        self.per_speaker, self.calibrate, self.compiling = standardise_per_speaker, calibrate, compile
         self._poolings = (time_pooling or Mean(), layer_pooling or WeightedLayers())
         require(
             not self.per_speaker or not (encoder.tuned or isinstance(time_pooling, Attentive)),
@@ -85,7 +90,7 @@ class EmotionTask(ScoringTask):
         self.validation: list[Scored] = []  # by the weights that were selected and calibrated
         self.reviews: dict[int, Review] = {}  # of the objectives that judge themselves, by step
         self.seed = self.shipped_step = 0
-        self.prepared = False
+        self.prepared, self.step_log = False, StepLog()
 
     def inspect(self, data: EmotionData) -> list[Head]:
         require(
@@ -154,6 +159,9 @@ class EmotionTask(ScoringTask):
         by_epochs = -(-batches // trainer.accumulate_grad_batches) * (trainer.max_epochs or 0)
         self.total_steps = min((steps for steps in (by_epochs, trainer.max_steps) if steps > 0), default=1)
         self.guard = GradientGuard(self.total_steps)
+        if isinstance(encoder := self.model.encoder, SpeechEncoder):
+            seconds = self.total_steps * trainer.accumulate_grad_batches * self.data.budget / SAMPLE_RATE
+            encoder.choose_compiling(self.compiling, trainer.strategy.root_device, seconds, training=True)
         optimiser, schedule = self.optimisation.build(self.model.encoder, self.parameters(), self.total_steps)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
@@ -191,8 +199,15 @@ class EmotionTask(ScoringTask):
                     kind: value.detach() / loss.count for kind, value in ({"loss": loss.total} | loss.sums).items()
                 }
                 figures |= {f"train/{name}/{kind}": own for kind, own in self.objectives[name].figures(means).items()}
-        self.log_dict(figures | {"train/loss": total.detach()}, batch_size=len(batch.clips))
+        figures["train/loss"] = total.detach()
+        self.log_dict(figures, logger=False, batch_size=len(batch.clips))  # for callbacks
+        self.step_log.add(self.trainer, figures)
         return total
+
+    def on_validation_start(self) -> None:
+        self.step_log.write(self.trainer)
+
+    on_train_epoch_end = on_validation_start
 
     def _seed_step(self) -> np.random.Generator:
         """Dropout and views then depend on the position in the run alone, and resuming needs no saved random state."""

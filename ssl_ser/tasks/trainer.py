@@ -8,7 +8,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from ssl_ser.errors import InputError, require
-from ssl_ser.models.hardware import choose_device, choose_precision
+from ssl_ser.models.hardware import choose_device, choose_precision, reuse_freed_memory
 from ssl_ser.tasks.monitors import RunProgress
 
 # The samplers know their rank, and the run folder has its own checkpoints.
@@ -17,6 +17,7 @@ _PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
 
 def make_trainer(options: dict[str, Any], callbacks: Sequence[Callback] = ()) -> Trainer:
+    reuse_freed_memory()
     options = {"enable_model_summary": False, "num_sanity_val_steps": 0} | options
     given = options.get("callbacks") or []
     callbacks = [*(given if isinstance(given, list) else [given]), *callbacks]

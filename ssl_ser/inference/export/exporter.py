@@ -96,7 +96,7 @@ def _check_clips(history: History, files: Sequence[Path], classes: Sequence[str]
 
     def read(clip: dict[str, Any]) -> Iterator[CheckClip]:
         segment = Segment(*map(clip.get, ("path", "start", "end", "channel", "raw")))  # type: ignore[arg-type]
-        waves = (piece.wave for piece in pieces([segment], None, Options(one_row=True), None) if piece.wave is not None)
+        waves = (piece.wave for piece in pieces([segment], options=Options(one_row=True)) if piece.wave is not None)
         label = clip.get("label")
         return (
             CheckClip(wave, label if label in classes else None) for wave in islice(waves, _MOST_CLIPS // len(clips))

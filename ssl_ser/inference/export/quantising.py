@@ -1,8 +1,7 @@
 """The transformer's matrix products in 8-bit integers, with standard ONNX operators and no calibration data.
 
-Convolutions, attention scores and everything after the encoder stay in floats. Speech encoders have a few channels and
-frames that are far larger than the rest, and one scale for all would round the rest away. So channels are first mixed
-by a rotation, which the weights undo, and each frame gets its own scale.
+Convolutions, attention scores and everything after the encoder stay in floats. The method is that of
+`encoders/fast/integers.py`.
 """
 
 import math
@@ -11,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from onnx import TensorProto, helper, numpy_helper
-from scipy.linalg import hadamard
+
+from ssl_ser.encoders.fast.integers import integer_weight
 
 _LAYER_WEIGHT = re.compile(r".*\.layers\.\d+\..*\.weight")
 _ROTATED = 64  # channels mixed at a time
-_LARGEST_WEIGHT = 64  # beyond this, processors without VNNI overflow their 16-bit sums of two products
 
 
 def quantise(graph: onnx.GraphProto) -> None:
@@ -43,14 +43,12 @@ class _Builder:
 
     def linear(self, node: onnx.NodeProto, weight: np.ndarray) -> None:
         x, _, *bias = node.input
-        size = math.gcd(weight.shape[1], _ROTATED)
-        rotation = (hadamard(size) / math.sqrt(size)).astype(np.float32)
-        weight = (weight.reshape(-1, size) @ rotation).reshape(weight.shape)
-        weight_scales = np.maximum(np.abs(weight).max(1) / _LARGEST_WEIGHT, np.finfo(np.float32).tiny)
+        parts = integer_weight(torch.tensor(weight), math.gcd(weight.shape[1], _ROTATED))
+        values, weight_scales, rotation = (own.numpy() for own in parts)
         if x not in self._inputs:  # queries, keys and values share theirs
             self._inputs[x] = self._integers(x, rotation, weight.shape[1])
         integers, scale, zero, frame_scales = self._inputs[x]
-        product = self._add("MatMulInteger", integers, np.round(weight.T / weight_scales).astype(np.int8), zero)
+        product = self._add("MatMulInteger", integers, values.T, zero)
         # Runtimes fuse exactly this shape of product, cast and scales into one kernel.
         y = self._add("Mul", self._add("Cast", product, to=TensorProto.FLOAT), self._add("Mul", scale, weight_scales))
         y = self._add("Mul", y, frame_scales)

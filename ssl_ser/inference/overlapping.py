@@ -1,4 +1,4 @@
-"""Decoding in a thread, so that the model does not wait for it."""
+"""Decoding ahead of the model and reporting behind it, so that it waits for neither."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -18,3 +18,16 @@ def read_ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
             yield item
     finally:
         thread.shutdown(wait=False, cancel_futures=True)
+
+
+def one_behind(items: Iterator[Item]) -> Iterator[Item]:
+    """Each item only once the next has been made, or has failed."""
+    held = next(items, None)
+    while held is not None:
+        try:
+            following = next(items, None)
+        except Exception:
+            yield held
+            raise
+        yield held
+        held = following
