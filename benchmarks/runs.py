@@ -3,6 +3,10 @@
 import contextlib
 import io
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 from ssl_ser.cli.main import main as lightning
 
@@ -14,3 +18,14 @@ def finished(folder, *options, command="fit"):
             if lightning([command, *options, f"--run_dir={folder}", "--wandb.mode=disabled"]):
                 raise SystemExit(2)
     return json.loads((folder / "results.json").read_text())
+
+
+def timed(commands, cache, module="ssl_ser.cli.main"):
+    """The seconds and the peak gigabytes of each command, run in turn in one fresh process."""
+    plan = json.dumps([module, *([str(word) for word in command] for command in commands)])
+    environment = os.environ | {"SSL_SER_CACHE": str(cache), "WANDB_MODE": "disabled"}
+    script = Path(__file__).with_name("timed.py")
+    done = subprocess.run([sys.executable, script, plan], env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return [json.loads(line) for line in done.stdout.splitlines()]

@@ -1,134 +1,151 @@
-"""Time ssl-ser's encoder beside transformers, in one run.
+"""Time `lightning predict`, `embed` and `fit` beside transformers, from files on disk, in one run.
 
-    python benchmarks/speed.py [--family wavlm] [--job train] [--clips 1280]
+    python benchmarks/speed.py [JOB ...] [--family wav2vec2 hubert wavlm] [--size large]
 
-Both sides get the same random base-size weights, clips, dropout, precision and budget of seconds, with frozen
-convolutions, a weighted sum of all layers, mean pooling and fused AdamW. Clips are already on the device, so loading
-is not timed. No network is needed.
+Both sides get the same random weights, clips, layers, dropout, precision and seconds in a batch. Each contender has a
+fresh process and an empty cache. It does its job first on a few short clips, which is its start-up and includes any
+compiling, and then on all clips, which gives its rate. No network is needed.
 """
 
 import argparse
-import statistics
+import json
 import tempfile
-import time
+from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 import transformers
-from torch.nn.utils.rnn import pad_sequence
+from generated import conversational_lengths, write_corpus, write_encoder, write_model
+from runs import timed
 
-from ssl_ser.data.audio import SAMPLE_RATE
-from ssl_ser.data.packing import PackedBatch, fill
-from ssl_ser.encoders.pretrained import PretrainedEncoder
-from ssl_ser.models.hardware import autocast, choose_device, choose_precision
-from ssl_ser.models.heads import ClassHead
-from ssl_ser.models.layer_pooling import WeightedLayers
-from ssl_ser.models.model import EmotionModel
-from ssl_ser.models.time_pooling import Mean
+from ssl_ser import Recognizer
+from ssl_ser.models.hardware import choose_precision
 
-
-def conversational_clips(count, device):
-    """Log-normal durations with a mean of 4.5 s, about as in IEMOCAP."""
-    seconds = np.random.default_rng(0).lognormal(1.3, 0.65, count).clip(0.6, 20)
-    return [torch.randn(int(length * SAMPLE_RATE), device=device) for length in seconds]
-
-
-def padded_batches(clips, budget, by_length):
-    """Sorted batches are transformers' best case: the padded size of each stays within the budget."""
-    if by_length:
-        groups = [[]]
-        for clip in sorted(clips, key=len):
-            if groups[-1] and (len(groups[-1]) + 1) * len(clip) > budget:
-                groups.append([])
-            groups[-1].append(clip)
-    else:
-        groups = list(fill(clips, len, budget))
-    masks = ([torch.ones_like(clip, dtype=torch.long) for clip in group] for group in groups)
-    return [
-        (pad_sequence(g, batch_first=True), pad_sequence(m, batch_first=True))
-        for g, m in zip(groups, masks, strict=True)
-    ]
+ON_GPU = torch.cuda.is_available()
+# Clips, and epochs, on a CPU and on a GPU.
+JOBS = {
+    "score": ((40, 1), (20000, 1)),
+    "embed": ((40, 1), (20000, 1)),
+    "whisper": ((40, 1), (5000, 1)),
+    "top": ((20, 10), (3000, 10)),
+    "train": ((20, 3), (3000, 10)),
+    "lora": ((20, 3), (3000, 10)),
+    "contrastive": ((20, 3), (3000, 10)),
+}
+RECIPES = {
+    "top": ["--model.encoder.tuned_layers=2"],
+    "train": ["--model.encoder.tuned_layers=all"],
+    "lora": ["--model.encoder.lora_rank=8"],
+    "contrastive": [
+        "--config=wav2vec_contrastive",
+        "--model.encoder.num_layers=null",
+        "--model.objectives.probe.weight=0",
+    ],
+}
 
 
-def contenders(family, clips, budget):
-    """name -> (module, batches, function from a batch to logits)"""
-    config = transformers.AutoConfig.for_model(
-        family, num_labels=4, use_weighted_layer_sum=True, layerdrop=0.0, mask_time_prob=0.0
-    )
-    peer = transformers.AutoModelForAudioClassification.from_config(config)
-    peer.freeze_feature_encoder()
-    with tempfile.TemporaryDirectory() as folder:
-        peer.save_pretrained(folder)
-        transformers.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(folder)
-        encoder = PretrainedEncoder(folder, tuned_layers="all").load()
-    own = EmotionModel(encoder, Mean(), WeightedLayers(), [ClassHead("label", "abcd")])
-    rows = [PackedBatch.of(group) for group in fill(clips, len, budget)]
+class Contest:
+    def __init__(self, job, family, options, folder):
+        self.job, self.folder, self.precision = job, folder, options.precision
+        clips, self.epochs = JOBS[job][ON_GPU]
+        lengths = conversational_lengths(options.clips or clips)
+        self.lengths = np.full(len(lengths), options.seconds or 3.0) if job == "whisper" or options.seconds else lengths
+        self.corpora = [write_corpus(folder / "few", np.full(20, 0.5) if job in RECIPES else np.ones(2), speakers=5)]
+        self.corpora.append(write_corpus(folder / "all", self.lengths, speakers=5 if len(lengths) < 40 else 10))
+        self.encoder = write_encoder(folder / "encoder", family, options.size)
+        self.model = write_model(folder / "model", self.encoder) if job == "score" else self.encoder
+        self.batch_seconds = (140 if ON_GPU else 30) if job in RECIPES else 240 if ON_GPU else 20  # as `predict` has
 
-    def peer_logits(batch):
-        return peer(batch[0], attention_mask=batch[1]).logits
+    def ours(self, name, *options):
+        def command(corpus, epochs):
+            output = corpus / name
+            if self.job not in RECIPES:
+                verb, suffix = ("predict", ".csv") if self.job == "score" else ("embed", ".npz")
+                return [
+                    verb,
+                    self.model,
+                    corpus / "audio",
+                    f"--output={output}{suffix}",
+                    f"--precision={self.precision}",
+                ]
+            settings = {
+                "model.encoder.checkpoint": self.encoder,
+                "data.train": corpus / "labels.csv",
+                "run_dir": output,
+            }
+            settings |= {"data.batch_seconds": self.batch_seconds, "trainer.max_epochs": epochs, "trainer.devices": 1}
+            settings |= {"trainer.precision": self.precision, "checkpoints.patience": "null"}
+            return ["fit", *RECIPES[self.job], *(f"--{key}={value}" for key, value in settings.items())]
 
-    def own_logits(batch, packed):
-        encoder.packed = packed
-        return own.head_of["label"](own.embed(own.pool(batch)))
+        commands = [[*command(*own), *options] for own in zip(self.corpora, (1, self.epochs), strict=True)]
+        return timed(commands, self.folder / f"cache-{name}")
 
-    singly = {"transformers, singly": (peer, [(clip[None], None) for clip in clips], peer_logits)}
-    return {
-        "transformers, sorted": (peer, padded_batches(clips, budget, True), peer_logits),
-        **({} if clips[0].is_cuda else singly),  # on a CPU, no padding is worth more than a batch
-        "transformers, random": (peer, padded_batches(clips, budget, False), peer_logits),
-        "ssl-ser, plain": (own, rows, lambda batch: own_logits(batch, False)),
-        "ssl-ser, packed": (own, rows, lambda batch: own_logits(batch, True)),
-    }
+    def theirs(self, order, job=None, model=None):
+        def command(corpus, epochs):
+            settings = {"model": model or self.encoder, "corpus": corpus, "output": corpus / "peer.npz", "order": order}
+            settings |= {"precision": self.precision, "seconds": self.batch_seconds, "epochs": epochs}
+            settings |= {"tuned": self.job, "splits": corpus / "plain/splits.jsonl"}
+            verb = job or ("train" if self.job in RECIPES else "score" if self.job == "score" else "embed")
+            return [verb, *(f"--{key}={value}" for key, value in settings.items())]
 
+        return timed(map(command, self.corpora, (1, self.epochs)), self.folder, "peer")
 
-def seconds_a_pass(module, batches, logits_of, training, device, precision, repeats):
-    module.to(device).train(training)
-    optimiser = torch.optim.AdamW([own for own in module.parameters() if own.requires_grad], 1e-6, fused=True)
+    def rows(self, orders):
+        yield "ssl-ser", self.ours("plain")
+        for order in orders:
+            yield f"transformers, {order}", self.theirs(order)
+        if ON_GPU:
+            yield (
+                "ssl-ser, compiled",
+                self.ours("compiled", "--model.compile=true" if self.job in RECIPES else "--compile"),
+            )
+        elif self.job in ("score", "whisper"):
+            yield "ssl-ser, int8", self.ours("int8", "--precision=int8")
+        if self.job == "score" and not ON_GPU:
+            Recognizer.load(self.model).export(self.folder / "export")
+            yield "ONNX Runtime, fp32", self.theirs("singly", "onnx", self.folder / "export/model.onnx")
 
-    def one_pass(batches):
-        start = time.perf_counter()
-        for batch in batches:
-            with autocast(device, precision), torch.set_grad_enabled(training):
-                logits = logits_of(batch).float()
-            if training:
-                F.cross_entropy(logits, torch.arange(len(logits), device=device) % 4).backward()
-                optimiser.step()
-                optimiser.zero_grad()
-        logits.sum().item()  # waits for the device
-        return time.perf_counter() - start
-
-    one_pass(batches if device.type == "cuda" else batches[:1])
-    return statistics.median(one_pass(batches) for _ in range(repeats))
+    def audio_seconds(self):
+        if self.job not in RECIPES:
+            return self.lengths.sum()
+        clips = map(json.loads, (self.corpora[1] / "plain/splits.jsonl").read_text().splitlines())
+        return self.epochs * sum(clip["samples"] for clip in clips if clip["role"] == "train") / 16000
 
 
 def main():
-    device = choose_device()
-    on_gpu = device.type == "cuda"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument(
+        "jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)}; on a CPU, by default score, whisper, top"
+    )
     parser.add_argument("--family", nargs="+", default=["wav2vec2"], choices=["wav2vec2", "hubert", "wavlm"])
-    parser.add_argument("--job", nargs="+", default=["score", "train"], choices=["score", "train"])
-    parser.add_argument("--clips", type=int, default=1280 if on_gpu else 16)
-    parser.add_argument("--batch-seconds", type=float, default=140 if on_gpu else 30)
-    parser.add_argument("--repeats", type=int, default=3 if on_gpu else 1)
-    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--size", default="base", choices=["tiny", "base", "large"])
+    parser.add_argument("--clips", type=int)
+    parser.add_argument("--seconds", type=float, help="of every clip; by default they vary, about 4.5")
+    parser.add_argument(
+        "--orders", nargs="+", default=["sorted", "random", *["singly"] * (not ON_GPU)], help="of the peer"
+    )
+    parser.add_argument("--precision", default=choose_precision("auto", "cuda" if ON_GPU else "cpu"))
     options = parser.parse_args()
-    transformers.logging.disable_progress_bar()
-
-    precision, clips = choose_precision(options.precision, device.type), conversational_clips(options.clips, device)
-    audio = sum(map(len, clips)) / SAMPLE_RATE
-    hardware = torch.cuda.get_device_name(device) if on_gpu else f"{device.type}, {torch.get_num_threads()} threads"
-    print(f"{hardware}; precision {precision}; {audio:.0f} s of audio")
-    print(f"torch {torch.__version__}, transformers {transformers.__version__}; ratios are to the first row")
-    for family in options.family:
-        sides = contenders(family, clips, options.batch_seconds * SAMPLE_RATE)
-        for job in options.job:
-            speeds = []
-            for name, side in sides.items():
-                speeds.append(audio / seconds_a_pass(*side, job == "train", device, precision, options.repeats))
-                print(
-                    f"{family:9}{job:6}{name:22}{speeds[-1]:9.1f} audio s/s{speeds[-1] / speeds[0]:7.2f}x", flush=True
-                )
+    hardware = torch.cuda.get_device_name() if ON_GPU else f"CPU, {torch.get_num_threads()} threads"
+    print(
+        f"{hardware}; precision {options.precision}; torch {torch.__version__}; transformers {transformers.__version__}"
+    )
+    for job in options.jobs or (JOBS if ON_GPU else ["score", "whisper", "top"]):
+        for family in {"whisper": ["whisper"], "contrastive": ["wav2vec2"]}.get(job, options.family):
+            with tempfile.TemporaryDirectory() as folder:
+                contest = Contest(job, family, options, Path(folder))
+                rows, audio = dict(contest.rows(options.orders)), contest.audio_seconds()
+            print(
+                f"\n{job}, {family} {options.size}: {len(contest.lengths)} clips, {audio:.0f} s of audio in all epochs"
+            )
+            print(
+                f"{'':24}{'audio s/s':>10}"
+                + "".join(f"{'x ' + own:>10}" for own in options.orders)
+                + "  start-up   peak GB"
+            )
+            for name, ((start, _), (seconds, peak)) in rows.items():
+                ratios = "".join(f"{rows[f'transformers, {own}'][1][0] / seconds:10.2f}" for own in options.orders)
+                print(f"{name:24}{audio / seconds:10.1f}{ratios}{start:9.1f}s{peak:10.1f}", flush=True)
 
 
 if __name__ == "__main__":

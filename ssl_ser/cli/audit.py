@@ -4,25 +4,33 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ssl_ser.cli.parser import running_lightning, with_text_lists
-from ssl_ser.cli.summary import print_table, span
+from ssl_ser.cli.parser import with_text_lists
 from ssl_ser.cli.test import testing_parser
-from ssl_ser.evaluation.audit import CONDITIONS
-from ssl_ser.tasks.auditing import AUDIT, audit
-from ssl_ser.tasks.run_folder import timestamped
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = testing_parser("audit", "Score a model by group and under degraded audio, and probe its embedding.")
+    parser = testing_parser(
+        "audit", "Score a model by group and under degraded audio, and probe its embedding.", arguments
+    )
     parser.add_argument("--by", type=list[str], default=[], help="Columns to score by; by default sex.")
-    parser.add_argument("--conditions", type=list[str], default=list(CONDITIONS), help="Some of these, or none.")
+    parser.add_argument(
+        "--conditions", type=list[str] | None, help="Some of the degradations, or none; by default all."
+    )
     parser.add_argument("--max_clips", type=int, default=500, help="How many test clips go through each condition.")
     parser.add_argument("--device", type=str, default="auto", help="auto, cpu or cuda.")
+    parser.help_if_asked(arguments)
+
+    from ssl_ser.cli.running import running_lightning
+    from ssl_ser.cli.summary import print_table, span
+    from ssl_ser.evaluation.audit import CONDITIONS
+    from ssl_ser.tasks.auditing import AUDIT, audit
+    from ssl_ser.tasks.run_folder import timestamped
+
     with running_lightning():
         options = parser.instantiate(parser.parse_args(with_text_lists(arguments)))
         model = Path(options.model).expanduser()
         output = Path(options.output_dir).expanduser() if options.output_dir else timestamped(model / "audits")
-        conditions = [name for name in options.conditions if name != "none"]
+        conditions = [name for name in options.conditions or CONDITIONS if name != "none"]
         findings = audit(
             model, options.data, output, options.domain, options.by, conditions, options.max_clips, options.device
         )

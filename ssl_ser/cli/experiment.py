@@ -1,4 +1,4 @@
-"""The options that `fit` and `crossval` share."""
+"""From the command line of `fit` or `crossval` to an experiment."""
 
 import logging
 import os
@@ -6,30 +6,23 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import yaml
 from jsonargparse import Namespace
-from lightning.pytorch import Trainer
 
-from ssl_ser.cli.parser import Parser, running_lightning, with_text_lists
-from ssl_ser.cli.recipes import find_config, shipped_recipes
+from ssl_ser.cli.parser import Parser, with_text_lists
+from ssl_ser.cli.recipes import find_config
+from ssl_ser.cli.running import running_lightning
 from ssl_ser.corpora import demo
 from ssl_ser.corpora.catalog import locate_corpus
-from ssl_ser.data.datamodule import ROLES, EmotionData, as_list
 from ssl_ser.data.label_map import LabelMap
-from ssl_ser.encoders.pretrained import PretrainedEncoder
+from ssl_ser.data.names import ROLES, as_list
 from ssl_ser.errors import InputError, require
-from ssl_ser.tasks.checkpoints import LAST, Checkpoints
-from ssl_ser.tasks.emotion import EmotionTask
+from ssl_ser.tasks.checkpoints import LAST
 from ssl_ser.tasks.fit import Experiment
 from ssl_ser.tasks.run_folder import timestamped
-from ssl_ser.tasks.tracking import Tracking
-from ssl_ser.tasks.trainer import FIXED
 
 log = logging.getLogger(__name__)
-
-_TRAINER_DEFAULTS = {"max_epochs": 20, "gradient_clip_val": 1.0, "log_every_n_steps": 5, "enable_model_summary": False}
 
 
 @contextmanager
@@ -53,33 +46,6 @@ def parsed_experiment(parser: Parser, arguments: Sequence[str]) -> Iterator[tupl
             if (stored := Path(options.run_dir) / "config.yaml").exists():
                 log.info(f"\nStopped. To continue: {parser.prog} --config {shlex.quote(str(stored))}")
             raise
-
-
-def experiment_parser(command: str, description: str) -> Parser:
-    parser = Parser(
-        prog=f"lightning {command}",
-        usage="%(prog)s --config RECIPE [--data.train CORPUS] [--data.target CORPUS] [--run_dir FOLDER] [...]",
-        description=description,
-    )
-    parser.add_argument("-c", "--config", action="config", help=f"A YAML file, or: {', '.join(shipped_recipes())}.")
-    parser.add_argument(
-        "--run_dir",
-        type=str | None,
-        help="Where the run is kept; by default checkpoints/<recipe>/<time>. A stopped run in it continues.",
-    )
-    parser.add_argument("--seed_everything", "--seed", type=int, default=0, help="Seed of training, not of the split.")
-    parser.add_class_arguments(EmotionData, "data")
-    parser.add_class_arguments(EmotionTask, "model")
-    parser.add_class_arguments(Checkpoints, "checkpoints")
-    parser.add_class_arguments(Tracking, "wandb")
-    unused = {*FIXED, "default_root_dir", "num_sanity_val_steps", "overfit_batches", "barebones", "model_registry"}
-    unused |= {"limit_test_batches", "limit_predict_batches"}
-    parser.add_class_arguments(Trainer, "trainer", skip=unused, instantiate=False, fail_untyped=False)
-    defaults: dict[str, Any] = {f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()}
-    parser.set_defaults(
-        defaults | {"model.encoder": {"class_path": f"{PretrainedEncoder.__module__}.PretrainedEncoder"}}
-    )
-    return parser
 
 
 def _find_configs(arguments: list[str]) -> tuple[list[str], str]:

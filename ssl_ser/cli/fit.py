@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ssl_ser.cli.experiment import experiment_parser, parsed_experiment
-from ssl_ser.cli.summary import print_results
-from ssl_ser.encoders.weights import PUBLISHED
-from ssl_ser.tasks.fit import fit
+from ssl_ser.cli.training_options import experiment_parser
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = experiment_parser("fit", "Train a recipe, test it on unseen speakers, and write the model.")
+    parser = experiment_parser("fit", "Train a recipe, test it on unseen speakers, and write the model.", arguments)
     parser.add_argument("--ckpt_path", type=str | None, help="Insist on continuing: `last`, or a run's last.ckpt.")
+    parser.help_if_asked(arguments)
+
+    from ssl_ser.cli.experiment import parsed_experiment
+    from ssl_ser.cli.summary import print_results
+    from ssl_ser.encoders.weights import PUBLISHED
+    from ssl_ser.tasks.fit import fit
+
     with parsed_experiment(parser, arguments) as (experiment, options):
         results = fit(experiment, options.wandb)
     if results:

@@ -1,5 +1,6 @@
 """The dispatcher. Each subcommand is imported on use, so that `--help` is instant."""
 
+import gc
 import logging
 import os
 import sys
@@ -42,6 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command in ("-h", "--help", "--version"):
         print(f"ssl-ser {__version__}" if command == "--version" else _USAGE)
         return 0
+    # Imports and manifests make millions of objects that stay. By default, collecting them takes a quarter of the time.
+    gc.set_threshold(50_000, 20, 100)
     log = logging.getLogger("ssl_ser")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)

@@ -1,38 +1,30 @@
-"""What the commands that run Lightning share."""
+"""The parser of the commands that run Lightning: short errors, and lists that stay text."""
 
 import json
-import logging
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NoReturn
 
-import torch
-import torch.distributed as dist
 from jsonargparse import ArgumentParser
-from lightning.pytorch.utilities import rank_zero_only
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from ssl_ser.data.datamodule import ROLES, as_list
+from ssl_ser.cli.class_options import asks_for_help
+from ssl_ser.data.names import ROLES, as_list
 from ssl_ser.errors import InputError, require
 
 _LISTS = {f"--data.{name}" for name in (*ROLES, "labels", "label_map", "test_speakers", "validation_speakers")}
 _LISTS |= {"--data.stream_weights", "--seeds", "--by", "--conditions"}
-# Lightning's advice on things that this package has settled on purpose.
-_SETTLED = (
-    r".*does not have many workers",
-    r".*is smaller than the logging interval",
-    r".*module\(s\) in eval mode",
-    r".*your dataloader is not resumable",
-    r".*sync_dist=True",
-    r".*LeafSpec",
-    r".*There is a wandb run already in progress",
-)
 
 
 class Parser(ArgumentParser):
+    def add_full_help(self) -> None:
+        self.add_argument("--help_all", action="help", help="The slower, complete list of options, with their types.")
+
+    def help_if_asked(self, arguments: Sequence[str]) -> None:
+        if asks_for_help(arguments):
+            self.print_help()
+            self.exit()
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if isinstance(cause := ex and (ex.__cause__ or ex), InputError):
             raise cause
@@ -73,31 +65,3 @@ def _as_json(option: str, words: Sequence[str]) -> str:
     if option == "--data.label_map" and text.startswith("{"):
         words = [text.strip("{}")]
     return text if text == "null" else json.dumps([name for own in words for name in as_list(own)], ensure_ascii=False)
-
-
-@contextmanager
-def running_lightning() -> Iterator[None]:
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for handler in logging.getLogger("ssl_ser").handlers:
-        handler.addFilter(lambda _: getattr(rank_zero_only, "rank", 0) == 0)
-    callers_group = dist.is_initialized()
-    with warnings.catch_warnings():
-        for message in _SETTLED:
-            warnings.filterwarnings("ignore", message)
-        try:
-            yield
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                "The device is out of memory. Lower --data.batch_seconds, or when tuning, pass "
-                "--model.encoder.activation_checkpointing true."
-            ) from error
-        except SIGTERMException:
-            raise SystemExit(143) from None  # Lightning would exit with 0, as if the run had finished
-        except SystemExit as stop:
-            if isinstance(stop.__context__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
-            raise
-    if dist.is_initialized() and not callers_group:
-        dist.barrier()
-        dist.destroy_process_group()

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -114,11 +115,23 @@ def loudest_power(wave: np.ndarray) -> float:
     return float(wave[: len(wave) // MIN_SAMPLES * MIN_SAMPLES].reshape(-1, MIN_SAMPLES).var(1).max(initial=0))
 
 
+def power_spectra(frames: np.ndarray, bins: slice = slice(None)) -> np.ndarray:
+    """Of [frames, size], under a Blackman window."""
+    # With its default norm, NumPy takes ten times as long over single precision.
+    spectra = np.fft.rfft(frames * _blackman(frames.shape[1]), norm="forward")[:, bins]
+    return spectra.real**2 + spectra.imag**2
+
+
+@cache
+def _blackman(size: int) -> np.ndarray:
+    return (size * np.blackman(size)).astype(np.float32)
+
+
 def is_narrowband(wave: np.ndarray) -> bool:
     """Whether a 16 kHz wave has next to nothing above 4 kHz, as after a telephone line, whatever its file's rate."""
     size = 512
     frames = wave[: len(wave) // size * size].reshape(-1, size)
-    power = np.square(np.abs(np.fft.rfft(frames * np.blackman(size)))).sum(0)
+    power = power_spectra(frames).sum(0)
     hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
     below, above = (power[(hertz > low) & (hertz < high)].mean() for low, high in ((2000, 3400), (4400, 7000)))
     return bool(above < 10**-3.5 * below)

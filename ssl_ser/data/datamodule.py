@@ -18,6 +18,7 @@ from ssl_ser.data.clips import MAX_SECONDS, Clip, survey
 from ssl_ser.data.feature_cache import FeatureCache
 from ssl_ser.data.folds import Columns, SplitRule
 from ssl_ser.data.label_map import LabelMap
+from ssl_ser.data.names import ROLES, Names, as_list
 from ssl_ser.data.people import collections, identify
 from ssl_ser.data.sampling import TrainingBatches, scoring_batches
 from ssl_ser.data.scales import on_one_scale
@@ -28,9 +29,6 @@ from ssl_ser.errors import require, some
 from ssl_ser.storage import cache_folder
 
 log = logging.getLogger(__name__)
-
-Names = list[str] | str | None
-ROLES = ("train", "target", "test", "unlabelled")
 
 
 class EmotionData(LightningDataModule):
@@ -297,13 +295,3 @@ class EmotionData(LightningDataModule):
     def teardown(self, stage: str) -> None:
         if self.streams.running:
             self.streams.running.close()
-
-
-def as_list(names: Names) -> list[str]:
-    """Read `a,b` and `[a, b]` as lists of text. A path that exists stays whole, commas and all."""
-    if not isinstance(names, str):
-        return list(names or [])
-    if os.path.exists(names):
-        return [names]
-    parts = names.strip().removeprefix("[").removesuffix("]").split(",")
-    return [name for part in parts if (name := part.strip().strip("'\""))]

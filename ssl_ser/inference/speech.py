@@ -6,7 +6,7 @@ It errs towards speech. Music, coughs and voices in the background all pass.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ssl_ser.data.audio import SAMPLE_RATE
+from ssl_ser.data.audio import SAMPLE_RATE, power_spectra
 
 HOP = 256  # samples from one frame to the next
 _SIZE = 2 * HOP
@@ -49,22 +49,23 @@ def speech_frames(wave: np.ndarray) -> np.ndarray:
 
 def _spectra(wave: np.ndarray) -> np.ndarray:
     """[frames, bins]. The frames at the ends repeat their neighbours, since padding a steady sound makes a click."""
-    wave = np.pad(wave, (0, max(0, _SIZE - len(wave))))
-    frames = sliding_window_view(wave, _SIZE)[::HOP]
-    spectra = np.fft.rfft(frames * np.blackman(_SIZE).astype(np.float32))[:, _BINS]
-    missing = -(-len(wave) // HOP) - len(frames)
-    return np.pad(spectra.real**2 + spectra.imag**2, ((0, missing), (0, 0)), "edge")
+    wave = np.pad(wave, (0, _SIZE - len(wave))) if len(wave) < _SIZE else wave
+    power = power_spectra(sliding_window_view(wave, _SIZE)[::HOP], _BINS)
+    return power.take(np.arange(-(-len(wave) // HOP)), 0, mode="clip")
 
 
 def _beeps(power: np.ndarray, rise: np.ndarray) -> np.ndarray:
     """The frames of one or two pure tones that come and go, such as ringing, with the clicks at their ends."""
-    bins, frames = np.arange(power.shape[1]), np.arange(len(power))
-    strongest = power.argmax(1)
-    peaks = np.abs(bins - strongest[:, None]) <= 2
-    peaks |= np.abs(bins - np.where(peaks, 0, power).argmax(1)[:, None]) <= 2
-    pure = np.where(peaks, power, 0).sum(1) > _PURITY * power.sum(1)
-    pure &= rise[frames, strongest // _BAND] > _RISE  # a steady hum is background, and speech may lie under it
+    bins, frames = np.arange(power.shape[1], dtype=np.int16), np.arange(len(power))
+    strongest = power.argmax(1).astype(np.int16)
+    pure = rise[frames, strongest // _BAND] > _RISE  # a steady hum is background, and speech may lie under it
     pure &= strongest >= _LOWEST_TONE  # a soft voice can be as pure, but it is lower than signalling tones
+    peaks, likely = np.zeros(power.shape, bool), power[pure]
+    main = np.abs(bins - strongest[pure, None]) <= 2
+    peaks[pure] = main = main | (np.abs(bins - np.where(main, 0, likely).argmax(1)[:, None]) <= 2)
+    pure[pure.copy()] = (likely * main).sum(1) > _PURITY * likely.sum(1)
+    if not pure.any():
+        return pure
     held = _running(np.minimum, peaks & pure[:, None], 1)
     near = _running(np.maximum, held, 3 + _SMOOTHING)
     quiet = power.sum(1) < 0.1 * _running(np.maximum, power.sum(1, keepdims=True), _SMOOTHING)[:, 0]

@@ -1,6 +1,7 @@
 """Cutting a stream of audio into windows over its speech, holding about a minute of it at a time."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -42,8 +43,9 @@ def _clip(wave: np.ndarray, options: Options) -> list[Cut]:
     """Long pauses would drown the speech in a mean over time, so they are left out as in a longer recording."""
     if options.detect_speech and len(wave) > _HARMLESS_PAUSES:
         cuts = list(_joined_gaps(_windows(_Tape([wave]), options)))
-        speech = [own.wave for own in cuts if own.wave is not None]
-        if speech and len(wave) - sum(map(len, speech)) > max(_HARMLESS_PAUSES, len(wave) / 3):
+        if speech := [own.wave for own in cuts if own.wave is not None]:
+            if len(wave) - sum(map(len, speech)) <= max(_HARMLESS_PAUSES, len(wave) / 3):
+                return [_judged(0, wave, True)]
             return [Cut(0, len(wave), "ok", np.concatenate(speech))] if options.one_row else cuts
     return [_judged(0, wave, not options.detect_speech or holds_speech(wave))]
 
@@ -88,16 +90,20 @@ def _plan(wave: np.ndarray, start: int, longest: int, detect_speech: bool) -> It
         speech = _widened(speech_frames(wave), _MARGIN)
         for first, last in _runs(speech):
             speech[first:last] |= last - first < _SHORTEST_GAP
-    loudness = np.convolve(np.pad(wave, (0, -len(wave) % HOP)).reshape(count, HOP).var(1), np.hanning(13), "same")
+    loudness = cache(partial(_loudness, wave))
     for first, last in _runs(speech[start:]):
         first, last = first + start, last + start
         while speech[first] and last - first > longest:
             # The quietest moment that leaves neither side tiny.
             low, high = first + longest // 2, min(first + longest, last - longest // 3)
-            split = high - int(loudness[low : high + 1][::-1].argmin())
+            split = high - int(loudness()[low : high + 1][::-1].argmin())
             yield first, split, True
             first = split
         yield first, last, bool(speech[first])
+
+
+def _loudness(wave: np.ndarray) -> np.ndarray:
+    return np.convolve(np.pad(wave, (0, -len(wave) % HOP)).reshape(-1, HOP).var(1), np.hanning(13), "same")
 
 
 def _widened(marks: np.ndarray, reach: int) -> np.ndarray:

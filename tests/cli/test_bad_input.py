@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from ssl_ser.cli.main import main
 from tests.tiny import read_rows, tone_corpus, write_rows
 
 
@@ -76,7 +77,27 @@ def test_unknown_commands(cli):
     assert "Choose from: fit, crossval, test" in cli("train", code=2).err
 
 
+@pytest.mark.parametrize("command", ["fit", "crossval", "test", "audit"])
+def test_the_quick_help_has_the_real_options(command, capsys):
+    def options(*arguments):
+        with pytest.raises(SystemExit):
+            main([command, *arguments])
+        return set(re.findall(r"^  (--[\w.]+)", capsys.readouterr().out, re.MULTILINE))
+
+    quick, whole = options("--help"), options("--help_all")
+    assert "--data.test" in quick and quick >= {
+        name for name in whole if re.fullmatch(r"--(data|checkpoints|wandb|model.optimisation)\.\w+", name)
+    }
+    assert {name for name in quick - whole if not name.startswith("--model.encoder.")} == set()
+
+
 def test_help_imports_no_torch():
-    script = "import sys; from ssl_ser.cli.main import main; main(['--help']); print('torch' in sys.modules)"
+    script = """if True:
+        import contextlib, sys
+        from ssl_ser.cli.main import _COMMANDS, main
+        for command in ([], *([name] for name in _COMMANDS)):
+            with contextlib.suppress(SystemExit):
+                main([*command, "--help"])
+        print("torch" in sys.modules)"""
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "predict" in output and output.endswith("False\n")

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from ssl_ser.data.datamodule import as_list
+from ssl_ser.data.names import as_list
 from ssl_ser.data.packing import fill
 from ssl_ser.data.sampling import TrainingBatches, scoring_batches
 from tests.tiny import clip
