@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ssl_ser.encoders.architecture import Architecture
 from ssl_ser.encoders.fast.compiling import Runner
+from ssl_ser.encoders.fast.dropout import Dropout
 from ssl_ser.encoders.layouts import GatedBias, Layout
 from ssl_ser.encoders.lora import LoraLinear
 from ssl_ser.encoders.whisper import PositionTable
@@ -19,7 +20,7 @@ class FeatureProjection(nn.Module):
         channels = shape.conv_dim[-1]
         self.layer_norm = nn.LayerNorm(channels, shape.layer_norm_eps) if shape.feat_proj_layer_norm else nn.Identity()
         self.projection = nn.Linear(channels, shape.hidden_size)
-        self.dropout = nn.Dropout(shape.feat_proj_dropout)
+        self.dropout = Dropout(shape.feat_proj_dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         # From here on the residual stream is fp32: large pre-norm encoders overflow half precision.
@@ -102,7 +103,7 @@ class FeedForward(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.intermediate_dense = nn.Linear(shape.hidden_size, shape.intermediate_size)
-        self.dropout = nn.Dropout(shape.activation_dropout)
+        self.dropout = Dropout(shape.activation_dropout)
         self.output_dense = nn.Linear(shape.intermediate_size, shape.hidden_size)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -117,7 +118,7 @@ class Layer(nn.Module):
         self.layer_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
         self.feed_forward = FeedForward(shape)
         self.final_layer_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
-        self.dropout = nn.Dropout(shape.hidden_dropout)
+        self.dropout = Dropout(shape.hidden_dropout)
 
     def forward(self, x: Tensor, layout: Layout, positions: Tensor | None, run: Runner) -> Tensor:
         qkv, gate = run(Layer._before_attention, self, x, layout.packed)
@@ -145,7 +146,7 @@ class Transformer(nn.Module):
         self.pos_conv_embed = PositionTable(shape) if shape.is_whisper else PositionConvolution(shape)
         has_norm = not (self.pre_norm and shape.truncated)
         self.layer_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps) if has_norm else nn.Identity()
-        self.dropout = nn.Dropout(shape.hidden_dropout)
+        self.dropout = Dropout(shape.hidden_dropout)
         self.layers = nn.ModuleList(Layer(shape, first=i == 0) for i in range(shape.num_hidden_layers))
 
     def embed(self, x: Tensor, layout: Layout) -> Tensor:

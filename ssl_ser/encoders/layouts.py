@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ssl_ser.data.packing import on_device, places_in_clips
+from ssl_ser.encoders.fast.dropout import dropout
 from ssl_ser.encoders.fourier import convolve_by_fft, filter_spectra
 
 # cuDNN's attention is left out: it compiles a kernel for every new length.
@@ -134,9 +135,18 @@ def _attend_in_blocks(qkv: Tensor, bias: GatedBias | None, dropout: float, block
         if bias is not None:
             scores = gate[0].to(qkv.dtype) * bias.table[:, : block.length, : block.length].to(qkv.dtype)
             mask = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
-        attended = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
+        attended = _attention(queries, keys, values, mask, dropout)
         outputs.append(attended.transpose(1, 2).flatten(0, 1))
     return torch.cat(outputs)
+
+
+def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, share: float) -> Tensor:
+    if not share or q.device.type != "cpu":
+        return F.scaled_dot_product_attention(q, k, v, mask, share)
+    scores = (q * q.shape[3] ** -0.5 @ k.mT).float()  # with dropout, a CPU has no fused kernel anyway
+    if mask is not None:
+        scores = scores.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else scores + mask
+    return dropout(scores.softmax(3), share).to(v.dtype) @ v
 
 
 def _aligned(count: int) -> int:

@@ -13,6 +13,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from ssl_ser.data.packing import PackedBatch
 from ssl_ser.encoders.architecture import Architecture
 from ssl_ser.encoders.fast import compiling, flash
+from ssl_ser.encoders.fast.dropout import dropout
 from ssl_ser.encoders.fast.integers import IntegerLinear
 from ssl_ser.encoders.fast.scoring_form import scoring_form
 from ssl_ser.encoders.pretrained import PretrainedEncoder
@@ -109,6 +110,27 @@ class TestCompiling:
         worth = partial(compiling.worth_compiling, Architecture("wav2vec2"), passes=12)
         cuda, hour = torch.device("cuda"), 3600
         assert (worth(cuda, 10 * hour), worth(cuda, 200 * hour), worth(CPU, 200 * hour)) == (False, True, False)
+
+
+class TestDropout:
+    def test_it_keeps_the_mean_and_follows_torchs_seed(self):
+        torch.manual_seed(0)
+        first, second = (dropout(torch.ones(301, 333), 0.1) for _ in range(2))
+        torch.manual_seed(0)
+        assert dropout(torch.ones(301, 333), 0.1).equal(first)
+        assert first.unique().tolist() == pytest.approx([0, 1 / 0.9], abs=1e-4)
+        assert (first == 0).float().mean() == pytest.approx(0.1, abs=0.004)
+        assert (first + second == 0).float().mean() == pytest.approx(0.01, abs=0.002)
+
+    @pytest.mark.parametrize("family", ["hubert", "wavlm"])
+    @pytest.mark.parametrize("packed", [False, True])
+    def test_attention_is_pytorchs_when_nothing_is_dropped(self, encoders, family, packed):
+        found = []
+        for share in (0, 1e-9):
+            encoder = PretrainedEncoder(encoders[family], tuned_layers="all", dropout=share).load().train()
+            encoder.packed = packed
+            found.append(output_and_gradients(encoder, noise(9000, 5000, 400)))
+        assert max(map(error, *found)) < 1e-5
 
 
 class TestScoringForm:
