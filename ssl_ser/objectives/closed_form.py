@@ -12,6 +12,7 @@ from ssl_ser.objectives.base import Embed, NothingToLearn, Objective
 from ssl_ser.objectives.emotion import balanced_weights
 
 Linear = tuple[Tensor, Tensor]  # weight [classes, features] and bias
+NEVER = -1e4  # the bias of a class without clips
 
 
 class ClosedForm(Objective):

@@ -8,9 +8,7 @@ from ssl_ser.data.splits import Splits
 from ssl_ser.errors import require
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.objectives.base import Embed
-from ssl_ser.objectives.closed_form import ClosedForm, Linear, clip_weights, solve_penalised
-
-_NEVER = -1e4  # the bias of a class without clips
+from ssl_ser.objectives.closed_form import NEVER, ClosedForm, Linear, clip_weights, solve_penalised
 
 
 class Discriminant(ClosedForm):
@@ -40,7 +38,7 @@ class Discriminant(ClosedForm):
             solution = solve_penalised(x.T @ x, penalty, offsets)
         # The class means get the same scores however many clips there are, so one temperature fits each solution.
         weight = solution.T / (offsets * solution).sum(0)[present].mean().clamp(min=1e-12)
-        return weight, torch.where(present, -((means + centre) / 2 * weight).sum(1), _NEVER)
+        return weight, torch.where(present, -((means + centre) / 2 * weight).sum(1), NEVER)
 
     def finish(self, model: EmotionModel, splits: Splits, embed: Embed) -> None:
         known = self.labelled(splits.train + splits.validation, embed)
