@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, overload
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ssl_ser.data.clips import MAX_SECONDS
@@ -20,6 +21,7 @@ from ssl_ser.inference.recordings import Audio, OnError, Segment, Window, name_o
 from ssl_ser.models.folder import describe, find_model, load_model
 from ssl_ser.models.hardware import choose_device, scoring_precision
 from ssl_ser.models.heads import ValueHead
+from ssl_ser.models.layer_pooling import equaliser_of
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.prediction import Prediction
 from ssl_ser.models.standardiser import MIN_CLIPS, Moments
@@ -196,13 +198,17 @@ class Recognizer:
         """Standardise with the statistics of this unlabelled audio from now on. It should hold a mix of emotions."""
         require(not _is_single(audio), "Adapting takes a list of files or arrays, not one path.")
         encoded = self._engine.encoded(audio, sample_rate, Options(**options), on_error)
-        batches = (self.model.time_pooling(frames) for _, frames in encoded if frames)
+        batches: Iterable[Tensor] = (self.model.time_pooling(frames) for _, frames in encoded if frames)
+        if equaliser := equaliser_of(self.model.layer_pooling):
+            batches = list(batches)  # quantiles take all the vectors, where moments take only sums
         each = (Moments.of(own, np.ones((1, len(own)), bool)) for own in batches)
         first = next(each, None)
         moments = first and reduce(add, each, first)
         if moments is None or moments.count.item() < MIN_CLIPS:
             raise InputError(f"Adapting takes at least {MIN_CLIPS} clips with speech in them. Give more audio.")
         self.model.standardiser.add_default(ADAPTED, moments)
+        if equaliser:
+            equaliser.adapt(self.model.standardiser(torch.cat(list(batches)), [ADAPTED]))
         return self
 
 

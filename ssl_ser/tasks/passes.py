@@ -19,6 +19,7 @@ from ssl_ser.errors import require, some
 from ssl_ser.evaluation.scores import grouped
 from ssl_ser.models.standardiser import MIN_CLIPS, POOLED, Moments, Standardiser
 from ssl_ser.progress import progress_bar
+from ssl_ser.tasks.fitted_features import fit_features
 
 if TYPE_CHECKING:
     from ssl_ser.tasks.scoring import ScoringTask
@@ -38,6 +39,7 @@ def fit_statistics(task: ScoringTask) -> None:
         return corpus_members(task, batch.clips, [index >= len(splits.train) for index in batch.indices])
 
     task.model.standardiser.fit(_moments(task, clips, members))
+    fit_features(task)
 
 
 def speaker_statistics(task: ScoringTask, clips: list[Clip]) -> Standardiser:
@@ -54,11 +56,11 @@ def speaker_statistics(task: ScoringTask, clips: list[Clip]) -> Standardiser:
     return standardiser
 
 
-def embed(task: ScoringTask, clips: Sequence[Clip]) -> Tensor:
-    """-> [clips, embedding size], on the CPU of every rank."""
+def embed(task: ScoringTask, clips: Sequence[Clip], by: Callable[[Tensor, list[Clip]], Tensor] | None = None) -> Tensor:
+    """-> [clips, embedding size], or what `by` makes of the pooled vectors; on the CPU of every rank."""
     rows: dict[int, np.ndarray] = {}
     for batch, vectors in _encode(task, clips):
-        embedding = task.embed(vectors, batch.clips)
+        embedding = (by or task.embed)(vectors, batch.clips)
         rows.update(zip(batch.indices, embedding.numpy(force=True), strict=True))
     return torch.from_numpy(np.stack(gather_in_order(rows)))
 

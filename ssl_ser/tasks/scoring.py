@@ -14,8 +14,10 @@ from ssl_ser.evaluation.embedding_map import map_points
 from ssl_ser.evaluation.outcome import Scored
 from ssl_ser.evaluation.scores import emotion_scores, target_scores
 from ssl_ser.models.hardware import choose_precision
+from ssl_ser.models.layer_pooling import equaliser_of
 from ssl_ser.models.model import EmotionModel
 from ssl_ser.models.standardiser import Standardiser
+from ssl_ser.tasks.fitted_features import check_features, measure_histograms
 from ssl_ser.tasks.passes import embed, gather_in_order, speaker_statistics
 
 
@@ -34,6 +36,7 @@ class ScoringTask(LightningModule):
         self._speakers: list[Standardiser] = []  # in a list, to stay out of checkpoints
 
     def setup(self, stage: str) -> None:
+        check_features(self.model)
         self.data.trim = self.model.trim_silence
         if self.data.cache is not None:
             return
@@ -49,6 +52,7 @@ class ScoringTask(LightningModule):
     def measure_speakers(self, clips: list[Clip]) -> None:
         if self.model.per_speaker:
             self._speakers = [speaker_statistics(self, clips)]
+        measure_histograms(self, clips)
 
     def pool(self, batch: Batch) -> Tensor:
         if self.remembered is None:
@@ -59,6 +63,14 @@ class ScoringTask(LightningModule):
         return torch.stack([self.remembered[clip.content] for clip in batch.clips]).to(self.device)
 
     def standardise(self, vectors: Tensor, clips: Sequence[Clip]) -> Tensor:
+        vectors, equaliser = self._by_moments(vectors, clips), equaliser_of(self.model.layer_pooling)
+        return equaliser.measured(vectors, [clip.content for clip in clips]) if equaliser else vectors
+
+    def standardised(self, clips: Sequence[Clip]) -> Tensor:
+        """A pass that stops short of any equalising."""
+        return embed(self, clips, self._by_moments)
+
+    def _by_moments(self, vectors: Tensor, clips: Sequence[Clip]) -> Tensor:
         if self._speakers:
             return self._speakers[0](vectors, [str(clip.person) for clip in clips])
         return self.model.standardiser(vectors, self.domains(clips))
