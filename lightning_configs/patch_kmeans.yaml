@@ -1,0 +1,15 @@
+# Huang, Xue and Mao (2015): k-means on whitened spectrogram patches, then a linear SVM. Nothing is downloaded.
+model:
+  encoder:
+    class_path: ssl_ser.encoders.engineered.Patches
+    init_args:
+      learner: ssl_ser.encoders.engineered.KMeans
+      size: 17
+      units: 600
+  trim_silence: true
+  time_pooling: ssl_ser.models.time_pooling.MeanAndDeviation
+  layer_pooling: ssl_ser.models.layer_pooling.FittedFeatures
+  objectives:
+    emotion:
+      class_path: ssl_ser.objectives.svm.LinearSvm
+      init_args: {penalty: 0.3}
