@@ -36,11 +36,7 @@ RECIPES = {
     "top": ["--model.encoder.tuned_layers=2"],
     "train": ["--model.encoder.tuned_layers=all"],
     "lora": ["--model.encoder.lora_rank=8"],
-    "contrastive": [
-        "--config=wav2vec_contrastive",
-        "--model.encoder.num_layers=null",
-        "--model.objectives.probe.weight=0",
-    ],
+    "contrastive": ["--model.encoder.tuned_layers=all", "--model.objectives={task: {class_path: MaskedContrastive}}"],
 }
 
 
