@@ -129,9 +129,10 @@ class Convolutions(nn.Module):
         """The normalised clips, with zeros after each, in as many kernels for a thousand clips as for one."""
         hop, device, lengths = self.shape.hop, audio.samples.device, np.array(audio.lengths)
         first, remaining = (np.cumsum(lengths) - lengths)[owner] + place * hop, lengths[owner] - place * hop
-        clip, starts, left = on_device(np.stack([owner, first.clip(max=lengths.sum()), remaining]), device)
-        inside = torch.arange(hop, device=device) < left[:, None]
-        row = F.pad(audio.samples, (0, hop)).unfold(0, hop, 1).index_select(0, starts) * inside
+        clip, starts, left = on_device(np.stack([owner, first, remaining]), device)
+        steps = torch.arange(hop, device=device)
+        inside = steps < left[:, None]
+        row = F.pad(audio.samples, (1, 0))[(starts[:, None] + steps + 1) * inside]
         if self.shape.do_normalize:
             counts = on_device(lengths.clip(min=1), device)[:, None]
             row = (row - _clip_means(row.sum(1, keepdim=True), clip, counts)[clip]) * inside

@@ -106,7 +106,7 @@ class SpeechEncoder(Encoder):
         """States `first` to `stop`, given the frames just below them. Below state 0 lie the projected frames."""
         states = range(first, self.state_count if stop is None else stop)
         if self._is_packed(x):
-            layout = FlashLayout if flash_suits(self.shape, x.device) else PackedLayout
+            layout = FlashLayout if flash_suits(self.shape, x) else PackedLayout
             return Frames(self.run_states(x, layout(lengths, x.device), states), lengths)
         pieces = list(fill(lengths, int, _CPU_PIECE))
         inputs = x.split([sum(piece) for piece in pieces])
@@ -125,11 +125,13 @@ class SpeechEncoder(Encoder):
 
     def run_states(self, x: Tensor, layout: Layout, states: Sequence[int]) -> list[Tensor]:
         transformer, outputs = self.encoder, []
-        positions, run = transformer.positions(layout), compiled if self.compiled else eagerly
+        positions, frozen = transformer.positions(layout), self.frozen_states == self.state_count
         for state in states:
+            learning = state >= self.frozen_states and torch.is_grad_enabled()
+            run = compiled if self.compiled and (learning or frozen) else eagerly  # validation would not repay it
             if state == 0:
                 x = transformer.embed(x, layout)
-            elif self.activation_checkpointing and state >= self.frozen_states and torch.is_grad_enabled():
+            elif self.activation_checkpointing and learning:
                 x = checkpoint(transformer.layers[state - 1], x, layout, positions, run, use_reentrant=False)
             else:
                 x = transformer.layers[state - 1](x, layout, positions, run)

@@ -18,6 +18,8 @@ from ssl_ser.models.prediction import Prediction
 from ssl_ser.models.standardiser import POOLED, Standardiser
 from ssl_ser.models.time_pooling import TimePooling
 
+_STEM_BYTES_A_SECOND = 50 * 1280 * 4  # of the widest, Whisper large's
+
 
 class EmotionModel(nn.Module):
     """Only the encoder runs in mixed precision: what follows is tiny, and standardising magnifies rounding."""
@@ -73,9 +75,11 @@ class EmotionModel(nn.Module):
     def tunes_vectors(self) -> bool:
         return self.constant_states < self.encoder.state_count
 
-    def feature_cache(self, store: TensorStore, arithmetic: object) -> FeatureCache | None:
-        """`arithmetic` names the device type and the precision."""
-        if not self.encoder.frozen_stem or not (self.constant_states or store.max_bytes):
+    def feature_cache(self, store: TensorStore, arithmetic: object, seconds: float = 0) -> FeatureCache | None:
+        """`arithmetic` names the device type and the precision. `seconds` is the length of all of a run's audio."""
+        # The stem alone saves too little to be written again and again, as it would be if it did not fit.
+        fits = seconds * _STEM_BYTES_A_SECOND < store.max_bytes
+        if not self.encoder.frozen_stem or not (self.constant_states or fits):
             return None
         settings = (type(self.time_pooling).__qualname__, self.time_pooling.settings(), self.trim_silence, arithmetic)
         return FeatureCache(store, self.encoder.fingerprints(self.constant_states), settings, self.tunes_vectors)

@@ -7,6 +7,7 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
+from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.batches import Batch
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.datamodule import EmotionData
@@ -42,7 +43,8 @@ class ScoringTask(LightningModule):
             return
         device = self.trainer.strategy.root_device.type
         arithmetic = (device, choose_precision(self.trainer.precision, device))
-        self.data.cache = self.model.feature_cache(self.data.store, arithmetic)
+        seconds = sum(clip.used_samples for clip in self.data.splits.seen() + self.data.splits.test) / SAMPLE_RATE
+        self.data.cache = self.model.feature_cache(self.data.store, arithmetic, seconds)
 
     def domains(self, clips: Sequence[Clip]) -> list[str]:
         """The statistics that standardise each clip."""

@@ -51,6 +51,7 @@ def test_every_recipe_trains_on_two_processes(encoders, source, target, tmp_path
     extras = ["--model.time_pooling", "Attentive", "--model.encoder.tune_convolutions", "true"]
     variants.append(("wavlm_finetune", "true", [*extras, "--trainer.accumulate_grad_batches", "2"]))
     variants.append(("wav2vec_contrastive", "false", ["--model.encoder.from_scratch", "true"]))
+    variants.append(("wav2vec_finetune", "true", ["--model.compile", "true", "--trainer.accumulate_grad_batches", "2"]))
     commands = []
     for index, (recipe, saving, options) in enumerate(variants):
         command = fit_command(recipe, encoders[family_of(recipe)], sparse, tmp_path / str(index))

@@ -124,6 +124,14 @@ class TestFeatureCache:
         model = build(encoders["wavlm"], **options)
         assert [hits(model, [2, 0]), hits(model), hits(model)] == [0, 2, 4]
 
+    def test_a_stem_is_cached_only_if_it_is_frozen_and_fits(self, encoders, tmp_path):
+        def cached(hours, **options):
+            model = build(encoders["wavlm"], **options)
+            return model.feature_cache(TensorStore(tmp_path, 20e9), "32", hours * 3600) is not None
+
+        assert cached(10, tuned_layers="all") and cached(500, tuned_layers=2)
+        assert not cached(500, tuned_layers="all") and not cached(1, tuned_layers="all", tune_convolutions=True)
+
     def test_recipes_share_lower_layers(self, hits, encoders):
         shallow, deep = build(encoders["hubert"], num_layers=1), build(encoders["hubert"])
         assert [hits(deep), hits(shallow), hits(deep, change=lambda clip: replace(clip, path="moved"))] == [0, 4, 4]

@@ -36,9 +36,10 @@ def compiled(function: Callable[..., Result], *arguments: Any) -> Result:
 
 @cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    from torch._dynamo import exc, maybe_mark_dynamic
+    from torch._dynamo import config, exc, maybe_mark_dynamic
 
-    chosen = torch.compile(function)
+    # Half a layer is small enough for DDP to overlap its gradients without splitting it further.
+    chosen = config.patch(optimize_ddp=False)(torch.compile(function))
 
     def run(*arguments: Any) -> Any:
         nonlocal chosen

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 BLOCK = 64
 LAUNCH = {"num_warps": 4, "num_stages": 2}
+_LEAST_FRAMES = 1501  # more than one clip can have, so that scoring one never waits for Triton to start
 _TOLERANCE = 0.03  # relative; rounding to bfloat16 gives about 0.005
 
 
@@ -36,12 +37,15 @@ class FlashLayout(PackedLayout):
         return on_device(tiles[np.argsort(-lengths, kind="stable")].astype(np.int32), self.device)  # slow ones first
 
 
-def flash_suits(shape: Architecture, device: torch.device) -> bool:
-    if device.type != "cuda" or not torch.is_autocast_enabled("cuda") or torch.are_deterministic_algorithms_enabled():
+def flash_suits(shape: Architecture, x: Tensor) -> bool:
+    """In half precision, on an Ampere GPU or later. Its atomic additions are not deterministic."""
+    if not (x.is_cuda and len(x) >= _LEAST_FRAMES and torch.is_autocast_enabled("cuda")):
+        return False
+    if torch.are_deterministic_algorithms_enabled() or torch.cuda.get_device_capability(x.device) < (8, 0):
         return False
     heads, gated = shape.num_attention_heads, shape.model_type == "wavlm"
     size = shape.hidden_size // heads
-    return size in (16, 32, 64) and _works(device, torch.get_autocast_dtype("cuda"), heads, size, gated)
+    return size in (16, 32, 64) and _works(x.device, torch.get_autocast_dtype("cuda"), heads, size, gated)
 
 
 @cache
