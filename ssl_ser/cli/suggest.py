@@ -21,7 +21,7 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("--domain", help="standardise with this training corpus's statistics")
     parser.add_argument("--adapt", action="store_true", help="or with those of the given audio")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
-    parser.add_argument("--precision", default="auto", help="auto, 32, bf16 or 16")
+    parser.add_argument("--precision", default="auto", help="auto, 32, bf16, 16, or on a CPU, int8")
     options = parser.parse_intermixed_args(arguments)
 
     from ssl_ser.tasks.suggesting import MODEL_LABELLED, TO_LABEL, suggest
