@@ -4,9 +4,17 @@ from ssl_ser.objectives.adversary import Adversary
 from ssl_ser.objectives.auxiliary import Auxiliary
 from ssl_ser.objectives.base import Objective
 from ssl_ser.objectives.dimension import Dimension
+from ssl_ser.objectives.discrepancy import Coral, MeanDiscrepancy
 from ssl_ser.objectives.discriminant import Discriminant
 from ssl_ser.objectives.emotion import Emotion
 from ssl_ser.objectives.entropy import TargetEntropy
+from ssl_ser.objectives.generative.autoencoders import (
+    AdversarialAutoencoder,
+    DenoisingAutoencoder,
+    VariationalAutoencoder,
+)
+from ssl_ser.objectives.generative.gan import ConditionalGan
+from ssl_ser.objectives.generative.ladder import Ladder
 from ssl_ser.objectives.pretext.contrastive import MaskedContrastive
 from ssl_ser.objectives.pretext.units import MaskedUnits
 from ssl_ser.objectives.pretext.utterances import UtteranceContrastive
@@ -14,16 +22,23 @@ from ssl_ser.objectives.pseudo_labels import PseudoLabels
 from ssl_ser.objectives.ridge import RidgeProbe
 
 __all__ = [
+    "AdversarialAutoencoder",
     "Adversary",
     "Auxiliary",
+    "ConditionalGan",
+    "Coral",
+    "DenoisingAutoencoder",
     "Dimension",
     "Discriminant",
     "Emotion",
+    "Ladder",
     "MaskedContrastive",
     "MaskedUnits",
+    "MeanDiscrepancy",
     "Objective",
     "PseudoLabels",
     "RidgeProbe",
     "TargetEntropy",
     "UtteranceContrastive",
+    "VariationalAutoencoder",
 ]

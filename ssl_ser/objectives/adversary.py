@@ -2,16 +2,12 @@
 
 from torch import Tensor, nn
 
-from ssl_ser.corpora.manifest import standard_column
-from ssl_ser.data.splits import Splits
-from ssl_ser.errors import require
-from ssl_ser.models.heads import Head
 from ssl_ser.models.model import EmotionModel
-from ssl_ser.objectives.base import Loss, NothingToLearn, Objective, Step
-from ssl_ser.objectives.classification import ColumnClasses
+from ssl_ser.objectives.base import Loss, Step
+from ssl_ser.objectives.domains import AgainstDomain
 
 
-class Adversary(Objective):
+class Adversary(AgainstDomain):
     """A discriminator learns each clip's domain from the embedding, while the model learns to hide it.
 
     Args:
@@ -22,7 +18,7 @@ class Adversary(Objective):
         hidden_size: Width of the discriminator.
     """
 
-    uses_unlabelled = True
+    title = "The adversary"
 
     def __init__(
         self,
@@ -32,21 +28,8 @@ class Adversary(Objective):
         ramp: float = 10.0,
         hidden_size: int = 256,
     ) -> None:
-        super().__init__(weight)
-        self.domain_column = self.against = standard_column(against)
-        require(self.against != "label", "The adversary cannot be against the label. Use corpus, language or speaker.")
-        require(ramp >= 0, "The adversary's ramp must be 0 or more.")
-        self.needs_emotion_head = self.conditional = conditional
-        self.ramp, self.hidden_size = ramp, hidden_size
-
-    def inspect(self, splits: Splits) -> list[Head]:
-        self.domains = ColumnClasses(splits.train + splits.unlabelled, self.against)
-        if len(self.domains.names) < 2:
-            raise NothingToLearn(
-                f"it needs two domains, but every clip's {self.against} is {self.domains.names[0]}. Add a corpus "
-                "with --data.target, set `against` to speaker, or use the wav2vec_finetune recipe."
-            )
-        return []
+        super().__init__(against, conditional, weight, ramp)
+        self.hidden_size = hidden_size
 
     def build(self, model: EmotionModel) -> None:
         inputs = model.embedding_size * (len(model.labels) if self.conditional else 1)

@@ -16,9 +16,13 @@ class ColumnClasses:
         self.column, self.names = column, sorted(set(column_values(clips, column)))
         self._index = {name: i for i, name in enumerate(self.names)}
 
+    def indices(self, clips: Sequence[Clip]) -> np.ndarray:
+        """Each clip's class, or -1."""
+        return np.array([self._index.get(class_of(clip, self.column) or "", -1) for clip in clips])
+
     def loss(self, step: Step, logits: Tensor, hidden: Sequence[bool] | None = None) -> Loss:
         """Each class in the batch counts the same. Clips without a value, or `hidden` ones, do not count."""
-        index = np.array([self._index.get(class_of(clip, self.column) or "", -1) for clip in step.clips])
+        index = self.indices(step.clips)
         known = index >= 0 if hidden is None else (index >= 0) & ~np.array(hidden)
         weights = np.zeros(len(index))
         weights[known] = 1 / np.bincount(index[known])[index[known]]

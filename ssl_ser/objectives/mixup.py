@@ -14,7 +14,12 @@ def mixup(step: Step, rows: Sequence[int] | np.ndarray, targets: Tensor, alpha: 
     index = step.tensor(rows, torch.long)
     if not alpha:
         return step.emotion_logits[index], targets
-    partners = step.tensor(step.random.permutation(len(rows)), torch.long)
-    shares, vectors = step.tensor(step.random.beta(alpha, alpha, (len(rows), 1))), step.views.augmented()[index]
-    blends = vectors.lerp(vectors[partners], shares[..., None])
-    return step.model.head_of["label"](step.model.layer_pooling(blends)), targets.lerp(targets[partners], shares)
+    blends, targets = blend(step, step.views.augmented()[index], targets, alpha)
+    return step.model.head_of["label"](step.model.layer_pooling(blends)), targets
+
+
+def blend(step: Step, vectors: Tensor, targets: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
+    """Each of [clips, states, width] and [clips, classes] with a random partner's."""
+    partners = step.tensor(step.random.permutation(len(vectors)), torch.long)
+    shares = step.tensor(step.random.beta(alpha, alpha, (len(vectors), 1)))
+    return vectors.lerp(vectors[partners], shares[..., None]), targets.lerp(targets[partners], shares)
