@@ -11,7 +11,7 @@ from tests.runs import Trace, fit_command, process, read_trace, results, with_ca
 from tests.tiny import read_rows, tone_corpus, write_rows
 
 BRIEF = ("--trainer.max_epochs", "1", "--data.min_epoch_steps", "1")
-ADAPTING = ("wav2vec_dann", "wav2vec_pseudolabel")
+ADAPTING = ("wav2vec_dann", "wav2vec_pseudolabel", "wav2vec_coral", "wav2vec_mmd")
 
 
 def has_transformer(recipe):
