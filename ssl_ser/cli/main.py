@@ -17,6 +17,7 @@ _COMMANDS = {
     "predict": "score audio files and folders",
     "embed": "write a vector for each clip or frame",
     "compare": "put runs side by side, with paired intervals",
+    "ensemble": "join finished runs into one model that averages their probabilities",
     "audit": "score by group and under degraded audio; probe what the embedding gives away",
     "suggest": "pick the unlabelled clips most worth labelling, and model-label the confident rest",
     "check": "count a corpus, and list every clip that needs attention",

@@ -1,10 +1,12 @@
 """The model folder: JSON and safetensors, and all that scoring needs. Loading one runs no code from it."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from ssl_ser import __version__
 from ssl_ser.data.audio import SAMPLE_RATE
@@ -23,6 +25,7 @@ from ssl_ser.encoders.weights import (
     write_tensors,
 )
 from ssl_ser.errors import InputError, require
+from ssl_ser.models.ensemble import ENSEMBLE_PARTS
 from ssl_ser.models.heads import ClassHead, Head, ValueHead
 from ssl_ser.models.layer_pooling import LAYER_POOLINGS, LayerPooling
 from ssl_ser.models.model import EmotionModel
@@ -31,7 +34,8 @@ from ssl_ser.storage import atomically, remove, write_json
 
 Part = Encoder | TimePooling | LayerPooling | Head
 _CLASSES: list[type] = [*spectrogram.ENCODERS, *engineered.ENCODERS, *TIME_POOLINGS, *LAYER_POOLINGS]
-_PARTS = {part.__name__: part for part in (*_CLASSES, ClassHead, ValueHead)}
+_PARTS = {part.__name__: part for part in (*_CLASSES, *ENSEMBLE_PARTS, ClassHead, ValueHead)}
+_HELD = "held_parts"
 
 
 def describe(model: EmotionModel) -> dict[str, Any]:
@@ -46,7 +50,7 @@ def describe(model: EmotionModel) -> dict[str, Any]:
         "default_domain": model.standardiser.default,
         "time_pooling": _describe_part(model.time_pooling),
         "layer_pooling": _describe_part(model.layer_pooling),
-        "encoder": _describe_encoder(model.encoder),
+        "encoder": _describe_part(model.encoder),
     }
 
 
@@ -72,20 +76,20 @@ def find_model(path: str | os.PathLike[str]) -> Path:
 
 def load_model(path: str | os.PathLike[str]) -> EmotionModel:
     folder = find_model(path)
-    description = read_description(folder)
+    description, build = read_description(folder), partial(_build_part, source=str(folder))
     try:
         with torch.device("meta"):
             model = EmotionModel(
-                _build_encoder(description["encoder"], str(folder)),
-                _build_part(description["time_pooling"]),
-                _build_part(description["layer_pooling"]),
-                [_build_part(head) for head in description["heads"]],
+                build(description["encoder"]),
+                build(description["time_pooling"]),
+                build(description["layer_pooling"]),
+                list(map(build, description["heads"])),
                 description["domains"],
                 description["default_domain"],
                 description["trim_silence"],
                 description["per_speaker"],
             )
-    except (KeyError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise InputError(
             f"{folder / MODEL_DESCRIPTION} is damaged ({error!r}). Restore it from a good copy."
         ) from error
@@ -93,21 +97,23 @@ def load_model(path: str | os.PathLike[str]) -> EmotionModel:
     return model.requires_grad_(False).eval()
 
 
-def _describe_encoder(encoder: Encoder) -> dict[str, Any]:
-    return encoder.settings() if isinstance(encoder, SpeechEncoder) else _describe_part(encoder)
-
-
-def _build_encoder(description: dict[str, Any], source: str) -> Encoder:
-    if "class" in description:
-        return _build_part(description)
-    return SpeechEncoder(Architecture.from_config(description, source))
-
-
 def _describe_part(part: Part) -> dict[str, Any]:
+    """A transformer is described by its configuration alone. An ensemble's parts hold lists of further parts."""
+    if isinstance(part, SpeechEncoder):
+        return part.settings()
     name = type(part).__name__
     require(_PARTS.get(name) is type(part), f"A model folder cannot hold a {name}. Use one of: {', '.join(_PARTS)}.")
-    return {"class": name, **part.settings()}
+    settings: dict[str, Any] = part.settings()
+    held: dict[str, Any] = {key: own for key, own in settings.items() if isinstance(own, nn.ModuleList)}
+    return {"class": name, **settings, **{key: {_HELD: list(map(_describe_part, own))} for key, own in held.items()}}
 
 
-def _build_part(description: dict[str, Any]) -> Any:
-    return _PARTS[description["class"]](**{name: value for name, value in description.items() if name != "class"})
+def _build_part(description: dict[str, Any], source: str) -> Any:
+    if "class" not in description and "model_type" in description:
+        return SpeechEncoder(Architecture.from_config(description, source))
+    settings = {
+        key: [_build_part(part, source) for part in own[_HELD]] if isinstance(own, dict) and _HELD in own else own
+        for key, own in description.items()
+        if key != "class"
+    }
+    return _PARTS[description["class"]](**settings)

@@ -19,6 +19,7 @@ from ssl_ser.storage import PARTIAL, check_format, read_json, remove, write_json
 
 _FORMAT = 1
 _RECORD, _SPLITS, _LOCK = "run.json", "splits.jsonl", ".lock"
+MEMBER_ENCODERS = "member_encoders"  # the setting that marks an ensemble
 # Settings that may change when a run continues, because the result does not depend on them.
 _INCIDENTAL = (
     "run_dir",
@@ -100,13 +101,17 @@ class RunFolder:
         settings, prefix = self.record()["settings"], "model.encoder.init_args"
         return "" if settings.get(f"{prefix}.from_scratch") else settings.get(f"{prefix}.checkpoint") or ""
 
+    def encoders(self) -> list[str]:
+        """As `encoder`, for each member if this is an ensemble."""
+        return self.record()["settings"].get(MEMBER_ENCODERS) or [self.encoder()]
+
     def learned_without_labels(self) -> bool:
         results = self.path / RESULTS
         return results.exists() and read_json(results)["protocol"].get("self_supervised", False)
 
     def tuned_its_encoder(self) -> bool:
         settings = self.record()["settings"]
-        return not settings["model.encoder.class_path"].endswith(".PretrainedEncoder") or any(
+        return not settings.get("model.encoder.class_path", "").endswith(".PretrainedEncoder") or any(
             settings.get(f"model.encoder.init_args.{name}") for name in ("tuned_layers", "lora_rank", "from_scratch")
         )
 

@@ -78,7 +78,8 @@ def load_for_testing(path: Path, data: EmotionData, domain: str | None) -> tuple
     if trained:
         refuse_seen(run, data)
         data.allow_heard_audio |= run.record()["settings"].get("data.allow_heard_audio", False)
-        refuse_heard(run.encoder(), data)
+        for checkpoint in run.encoders():
+            refuse_heard(checkpoint, data)
         splits.train, splits.validation, splits.unlabelled = trained.train, trained.validation, trained.unlabelled
     if trained and not domain:
         domains = task.model.standardiser.domains
@@ -120,6 +121,7 @@ def _test_split(data: EmotionData, classes: list[str], trained: Splits | None) -
     else:
         require(trained, "This model folder has no run around it, and so no test split. Name one with --data.test.")
         assert trained is not None
+        require(trained.test, "No clip was held out from all that went into this model. Name some with --data.test.")
         clips, skipped, overlap = trained.test, trained.skipped, overlap or trained.allow_speaker_overlap
     if classes:
         kept = named_classes(data.labels, classes, "the model") if data.labels else classes
