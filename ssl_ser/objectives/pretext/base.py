@@ -20,7 +20,7 @@ _MIN_SPREAD = 0.02  # a mean cosine of 0.9996 between any two vectors
 
 
 class Pretext(Objective):
-    """Its `Loss.sums` hold `accuracy`, `chance`, and the sum of unit vectors that `direction` gives."""
+    """Its `Loss.sums` hold the sum of unit vectors that `direction` gives, and figures such as `accuracy`."""
 
     uses_unlabelled = validates = True
     adapts = False
