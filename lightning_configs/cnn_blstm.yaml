@@ -13,7 +13,7 @@ model:
       class_path: ssl_ser.objectives.Emotion
       init_args: {label_smoothing: 0.1}
     centre:
-      class_path: ssl_ser.objectives.centre.CentreLoss
+      class_path: ssl_ser.objectives.CentreLoss
       init_args: {weight: 0.01}
   optimisation: {encoder_lr: 2.0e-3, head_lr: 2.0e-3}
 data:

@@ -12,5 +12,5 @@ model:
   layer_pooling: ssl_ser.models.layer_pooling.FittedFeatures
   objectives:
     emotion:
-      class_path: ssl_ser.objectives.svm.LinearSvm
+      class_path: ssl_ser.objectives.LinearSvm
       init_args: {penalty: 0.3}

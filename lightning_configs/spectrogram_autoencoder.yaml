@@ -6,7 +6,7 @@ model:
   trim_silence: true
   objectives:
     reconstruction:
-      class_path: ssl_ser.objectives.pretext.reconstruction.Reconstruction
+      class_path: ssl_ser.objectives.Reconstruction
     probe:  # with labels in --data.train, it judges the vectors at the end
       class_path: ssl_ser.objectives.RidgeProbe
       init_args: {optional: true}

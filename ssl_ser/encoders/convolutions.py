@@ -13,7 +13,7 @@ from ssl_ser.encoders.architecture import Architecture
 
 _EPSILON = 1e-7  # of the waveform's norm
 _ROW_MULTIPLE = 256  # frames; few distinct row lengths mean few cuDNN plans
-_CPU_CHUNK = 64  # frames, whose first layer fills 8 MB: it stays in the cache, and the allocator reuses it
+_CPU_CHUNK = 128  # frames, whose first layer fills 16 MB: it stays in the cache, and the allocator reuses it
 
 
 class ConvLayer(nn.Module):

@@ -100,10 +100,14 @@ class PretrainedEncoder(EncoderSource):
         return encoder
 
     def load(self) -> SpeechEncoder:
-        """The files are read once. A frozen encoder is shared by all who load it; one to be tuned is a copy."""
+        """The files are read once. Frozen weights are shared by all who load them, and the others are copies."""
         if not self.tuned_layers:
             return self._frozen
-        encoder = deepcopy(self._frozen)
+        views = {id(own): torch.nn.Parameter(own, requires_grad=False) for own in self._frozen.parameters()}
+        encoder = deepcopy(self._frozen, dict(views))
         encoder.tune(self.tuned_layers, self.tune_convolutions, self.lora_rank, self.lora_alpha)
+        for weight in views.values():
+            if weight.requires_grad:
+                weight.data = weight.detach().clone()
         encoder.activation_checkpointing = self.activation_checkpointing
         return encoder

@@ -28,6 +28,7 @@ _INCIDENTAL = (
     "checkpoints.every_steps",
     "data.num_workers",
     "data.cache_gb",
+    "model.compile",
     "model.encoder.init_args.activation_checkpointing",
     "trainer.callbacks",
     "trainer.enable_progress_bar",

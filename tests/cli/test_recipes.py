@@ -12,20 +12,31 @@ from tests.tiny import read_rows, tone_corpus, write_rows
 
 BRIEF = ("--trainer.max_epochs", "1", "--data.min_epoch_steps", "1")
 ADAPTING = ("wav2vec_dann", "wav2vec_pseudolabel", "wav2vec_coral", "wav2vec_mmd")
+SMALL = {
+    **dict.fromkeys(("patch_kmeans", "patch_sae", "patch_rbm"), ("--model.encoder.units=12", "--model.encoder.size=7")),
+    "acnn_autoencoder": ("--model.encoder.autoencoder_steps=3",),
+}
 
 
-def has_transformer(recipe):
-    return "class_path" not in yaml.safe_load(find_config(recipe).read_text())["model"]["encoder"]
+def encoder_settings(recipe):
+    return yaml.safe_load(find_config(recipe).read_text())["model"]["encoder"]
 
 
-# The other recipes are tested beside their encoders.
-RECIPES = list(filter(has_transformer, shipped_recipes()))
+RECIPES = [recipe for recipe in shipped_recipes() if "class_path" not in encoder_settings(recipe)]  # with a transformer
 
 
 def family_of(recipe):
     if recipe == "best":
         return "whisper"
     return recipe.split("_")[0] if recipe.startswith(("wavlm", "hubert")) else "wav2vec2"
+
+
+def on_two_processes(commands, folder):
+    """One pair of processes runs them all, since starting a pair takes longer than any of these runs."""
+    (folder / "commands.json").write_text(json.dumps(commands))
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    process(*launcher, "-m", "tests.cli.on_each_rank", folder / "commands.json", program=sys.executable)
+    assert [results(folder / str(index))["count"] for index in range(len(commands))] == [12] * len(commands)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -42,12 +53,12 @@ def test_a_recipe_runs_on_the_demo(cli, encoders, tmp_path, recipe):
     assert {row["corpus"] for row in rows} == {"synthetic-target" if recipe in ADAPTING else "synthetic-source"}
 
 
-def test_every_recipe_trains_on_two_processes(encoders, source, target, tmp_path):
-    """One pair of processes runs them all, since starting a pair takes longer than any of these runs."""
+def test_the_recipes_with_a_transformer_train_on_two_processes(encoders, source, target, tmp_path):
     rows = [row | {"path": source.parent / row["path"]} for row in read_rows(source)]
     rows = [row if index % 6 == 0 else row | {"sex": "", "arousal": ""} for index, row in enumerate(rows)]
     sparse = write_rows(tmp_path / "sparse.csv", rows)  # most batches have no label for two of the heads
-    variants = [(recipe, saving, []) for recipe in RECIPES for saving in ("false", "true")]
+    variants = [(recipe, "false", []) for recipe in RECIPES]
+    variants += [(recipe, "true", []) for recipe in RECIPES if encoder_settings(recipe).get("tuned_layers")]
     extras = ["--model.time_pooling", "Attentive", "--model.encoder.tune_convolutions", "true"]
     variants.append(("wavlm_finetune", "true", [*extras, "--trainer.accumulate_grad_batches", "2"]))
     variants.append(("wav2vec_contrastive", "false", ["--model.encoder.from_scratch", "true"]))
@@ -57,10 +68,16 @@ def test_every_recipe_trains_on_two_processes(encoders, source, target, tmp_path
         command = fit_command(recipe, encoders[family_of(recipe)], sparse, tmp_path / str(index))
         command += ["--trainer.devices", "2", "--data.batch_seconds", "1.5", "--data.target", str(target), *options]
         commands.append([*command, "--model.encoder.activation_checkpointing", saving])
-    (tmp_path / "commands.json").write_text(json.dumps(commands))
-    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    process(*launcher, "-m", "tests.cli.on_each_rank", tmp_path / "commands.json", program=sys.executable)
-    assert [results(tmp_path / str(index))["count"] for index in range(len(variants))] == [12] * len(variants)
+    on_two_processes(commands, tmp_path)
+
+
+def test_the_recipes_without_a_transformer_train_on_two_processes(source, target, tmp_path):
+    commands = []
+    for index, recipe in enumerate(name for name in shipped_recipes() if name not in RECIPES):
+        command = fit_command(recipe, None, source, tmp_path / str(index))
+        command += ["--trainer.devices", "2", "--data.batch_seconds", "1.5", "--data.target", str(target)]
+        commands.append([*command, *SMALL.get(recipe, ())])
+    on_two_processes(commands, tmp_path)
 
 
 def test_two_processes_need_one_flag_and_make_one_run(encoders, source, tmp_path):

@@ -59,6 +59,19 @@ def test_activation_checkpointing_saves_memory_and_keeps_gradients(encoders, opt
     assert saved[1] < 0.75 * saved[0]
 
 
+@pytest.mark.parametrize("options", [{"tuned_layers": "all", "tune_convolutions": True}, {"tuned_layers": 1}], ids=str)
+def test_one_folds_training_never_reaches_the_next_ones_encoder(encoders, options):
+    source = PretrainedEncoder(encoders["hubert"], **options)
+    first = source.load()
+    before = first.fingerprints(4)
+    loss(first).backward()
+    torch.optim.SGD([own for own in first.parameters() if own.requires_grad], 0.1).step()
+    second = source.load()
+    assert first.fingerprints(4) != before == second.fingerprints(4)
+    for one, other in zip(first.parameters(), second.parameters(), strict=True):
+        assert (one.data_ptr() == other.data_ptr()) != one.requires_grad
+
+
 def test_fingerprints_change_from_the_changed_layer_up(encoders):
     whole = PretrainedEncoder(encoders["hubert"]).load()
     before = whole.fingerprints(4)

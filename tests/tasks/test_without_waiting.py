@@ -14,7 +14,7 @@ from ssl_ser.encoders.encoder import SpeechEncoder
 from ssl_ser.models.hardware import Arriving
 from ssl_ser.tasks import checkpoints
 from ssl_ser.tasks.checkpoint_writer import CheckpointWriter
-from tests.runs import Trace, assert_same_weights, checkpoint, with_callback
+from tests.runs import Trace, assert_same_weights, checkpoint, fit_command, with_callback
 from tests.tiny import read_rows
 
 
@@ -55,11 +55,18 @@ class StepWithoutValues(Callback):
         ("wav2vec_contrastive", "wav2vec2"),
         ("wav2vec_simclr", "wav2vec2"),
         ("wavlm_denoising", "wavlm"),
+        *((f"wav2vec_{name}", "wav2vec2") for name in ("dae", "vae", "aae", "ladder", "gan", "coral", "mmd")),
     ],
 )
 def test_a_step_reads_nothing_back_from_the_device(fit, encoders, target, recipe, family):
     options = ("--model.encoder.checkpoint", encoders[family], "--data.target", target)
     assert "read nothing back" in fit(recipe, *options, *with_callback(StepWithoutValues), code=2)
+
+
+@pytest.mark.parametrize("recipe", ["acnn", "cnn_blstm", "spectrogram_autoencoder"])
+def test_nor_does_a_spectrogram_networks_step(cli, source, tmp_path, recipe):
+    command = fit_command(recipe, None, source, tmp_path / "run")
+    assert "read nothing back" in cli(*command, *with_callback(StepWithoutValues), code=2).err
 
 
 def test_figures_that_arrive_late_keep_their_steps(fit, monkeypatch):

@@ -14,6 +14,7 @@ _LARGEST_WEIGHT = 64  # beyond this, processors without VNNI overflow their 16-b
 _ROTATED = 32  # channels mixed at a time
 _ZERO = 128
 _TINY = 1e-30
+_POINTWISE = [1, 1], [0, 0], [1, 1], 1  # stride, padding, dilation and groups
 
 
 class IntegerWeight(NamedTuple):
@@ -39,8 +40,9 @@ class IntegerLinear(nn.Module):
         super().__init__()
         self.taps, self.stride = taps, stride
         values, self.scales, self.rotation = integer_weight(weight, math.gcd(weight.shape[1] // taps, _ROTATED))
-        self.packed = torch.ops.onednn.qlinear_prepack(values, None)
+        self.packed = torch.ops.onednn.qconv_prepack(values[..., None, None], self.scales, 1.0, 0, *_POINTWISE, None)
         self.zeros, self.bias = torch.zeros(len(weight), dtype=torch.long), bias
+        self.shifts = -_ZERO * values.sum(1) * self.scales  # what the integers' zero adds to each output
         self.offsets = torch.full(weight.shape[1:], _ZERO + 0.5)  # the cast to integers rounds down
 
     def forward(self, x: Tensor) -> Tensor:
@@ -51,9 +53,12 @@ class IntegerLinear(nn.Module):
         scaled = rows if self.taps == self.stride else rows.new_empty(rows.shape)  # windows may overlap
         torch.addcmul(self.offsets, rows, 1 / steps, out=scaled)
         integers = torch.from_numpy(scaled.numpy().astype("uint8"))  # five times as fast as torch's cast
-        y = torch.ops.onednn.qlinear_pointwise(
-            integers, 1.0, _ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        # As a 1 x 1 convolution, since oneDNN's matrix product rearranges the weights in every call.
+        image, weights = integers[None, None].permute(0, 3, 1, 2), (self.packed, self.scales, self.zeros, self.shifts)
+        y = torch.ops.onednn.qconv_pointwise(
+            image, 1.0, 0, *weights, *_POINTWISE, 1.0, 0, torch.float32, "none", [], ""
         )
+        y = y[0, :, 0].T
         return y.mul_(steps) if self.bias is None else torch.addcmul(self.bias, y, steps, out=y)
 
 
