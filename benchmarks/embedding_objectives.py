@@ -1,9 +1,9 @@
-"""What the autoencoders, the GAN, CORAL and MMD add where each is meant to help, over all folds and several seeds.
+"""What the autoencoders, the GAN, CORAL and MMD add where each is meant to help, over all folds of speakers.
 
     python benchmarks/embedding_objectives.py few-labels --data.train ravdess --data.label_share 0.1
     python benchmarks/embedding_objectives.py scarce-classes --corpus ravdess
     python benchmarks/embedding_objectives.py adaptation --data.train ravdess --data.target emodb \\
-        --data.labels angry,happy,neutral,sad
+        --data.labels angry,happy,neutral,sad --seeds 0,1
 
 Further options go to each run. Finished runs are reused, so it can be stopped and started again.
 """
@@ -79,7 +79,7 @@ def pool_fits(folder, manifests, seeds, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", choices=list(TABLES))
-    parser.add_argument("--seeds", default="0,1")
+    parser.add_argument("--seeds", default="0")
     parser.add_argument("--corpus", default="ravdess", help="for scarce-classes")
     parser.add_argument("--share", type=float, default=0.1, help="of a scarce class's training clips")
     parser.add_argument("--parts", type=int, default=6, help="folds of speakers, for scarce-classes")

@@ -24,7 +24,7 @@ from ssl_ser.models.hardware import choose_precision
 ON_GPU = torch.cuda.is_available()
 # Clips, and epochs, on a CPU and on a GPU.
 JOBS = {
-    "score": ((40, 1), (20000, 1)),
+    "score": ((80, 1), (20000, 1)),
     "embed": ((40, 1), (20000, 1)),
     "whisper": ((40, 1), (5000, 1)),
     "top": ((20, 10), (3000, 10)),

@@ -2,16 +2,17 @@
 
 import contextlib
 import json
-import resource
 import sys
 import time
 from importlib import import_module
+from pathlib import Path
 
 
 def peak_gigabytes():
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         return torch.cuda.max_memory_allocated() / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # Linux's own figure, since getrusage starts from the memory of the process that started this one.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
 if __name__ == "__main__":

@@ -27,10 +27,12 @@ class FeatureCache:
         """`fingerprints` are the stem's, and then the frozen states'."""
         self._store, self._fingerprints, self.with_frames = store, list(fingerprints[1:]), with_frames
         self._settings, self._frames = digest(_FORMAT, fingerprints[:2][-1], settings), fingerprints[-1]
-        self._in_memory: dict[str, Tensor] = {}
+        # In one block: a small tensor for each clip would pin the heap where that clip's audio lay.
+        self._memory = bytearray()
+        self._places: dict[str, slice] = {}
 
     def read(self, clip: Clip) -> Features | None:
-        vectors = self._in_memory.get(clip.content) if self._fingerprints else torch.zeros(0, 0)
+        vectors = self._recall(clip) if self._fingerprints else torch.zeros(0, 0)
         if vectors is None:
             entry = self._store.get(self._key(clip, "vectors"))
             if not entry.keys() >= set(self._fingerprints):
@@ -67,10 +69,16 @@ class FeatureCache:
         return tensors | stored
 
     def _remember(self, clip: Clip, entry: dict[str, np.ndarray]) -> Tensor:
-        vectors = torch.from_numpy(np.stack([entry[name] for name in self._fingerprints]))
-        if len(self._in_memory) * vectors.nbytes < _MEMORY_BYTES:
-            self._in_memory[clip.content] = vectors
+        vectors = torch.from_numpy(np.stack([entry[name] for name in self._fingerprints], dtype=np.float32))
+        if len(self._memory) < _MEMORY_BYTES and clip.content not in self._places:
+            self._places[clip.content] = slice(len(self._memory), len(self._memory) + vectors.nbytes)
+            self._memory += vectors.numpy().tobytes()
         return vectors
+
+    def _recall(self, clip: Clip) -> Tensor | None:
+        if (place := self._places.get(clip.content)) is None:
+            return None
+        return torch.frombuffer(self._memory[place], dtype=torch.float32).view(len(self._fingerprints), -1)
 
     def _key(self, clip: Clip, kind: str) -> str:
         return digest(self._settings, clip.content, clip.used_samples, kind)
