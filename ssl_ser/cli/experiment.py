@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 from jsonargparse import Namespace
 
+from ssl_ser.cli.model_parts import naming_the_part
 from ssl_ser.cli.parser import Parser, with_text_lists
 from ssl_ser.cli.recipes import find_config
 from ssl_ser.cli.running import running_lightning
@@ -29,7 +30,8 @@ log = logging.getLogger(__name__)
 def parsed_experiment(parser: Parser, arguments: Sequence[str]) -> Iterator[tuple[Experiment, Namespace]]:
     with running_lightning():
         arguments, recipe = _find_configs(with_text_lists(arguments))
-        options = parser.parse_args(arguments)
+        with naming_the_part(arguments):
+            options = parser.parse_args(arguments)
         require(0 <= options.seed_everything < 2**32, "--seed_everything must be 0 or more, and below 2**32.")
         typed = {word.partition("=")[0] for word in arguments}
         if options.trainer.max_steps > 0 and "--trainer.max_steps" in typed and "--trainer.max_epochs" not in typed:

@@ -18,7 +18,7 @@ _LISTS |= {"--data.stream_weights", "--seeds", "--by", "--conditions"}
 
 class Parser(ArgumentParser):
     def add_full_help(self) -> None:
-        self.add_argument("--help_all", action="help", help="The slower, complete list of options, with their types.")
+        self.add_argument("--help_all", action="help", help="A slower list, with types and all of Lightning's options.")
 
     def help_if_asked(self, arguments: Sequence[str]) -> None:
         if asks_for_help(arguments):

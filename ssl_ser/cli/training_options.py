@@ -55,6 +55,9 @@ def experiment_parser(command: str, description: str, arguments: Sequence[str]) 
 
 def _describe_the_rest(parser: Parser) -> None:
     parser.add_argument("--print_config", action="store_true", help="Show the recipe with all options applied.")
+    parser.add_argument(
+        "--model.encoder.help", metavar="CLASS", help="The settings of another encoder, such as Patches."
+    )
     for name, path in _WITHIN_MODEL.items():
         add_options(parser, path, f"model.{name}", for_help=True)
     group = parser.add_argument_group("Lightning's Trainer; --help_all lists all of its options")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from ssl_ser.data.audio import SAMPLE_RATE
+from ssl_ser.data.audio import MIN_SAMPLES, SAMPLE_RATE
 from ssl_ser.data.clips import Clip
 from ssl_ser.data.packing import PackedBatch, fill
 from ssl_ser.data.store import TensorStore, digest
@@ -28,6 +28,7 @@ class Encoder(nn.Module, ABC):
     state_count: int
     frozen_states: int  # how many of the lowest states training cannot change
     frozen_stem = True
+    least_samples = MIN_SAMPLES  # of a recording that is worth scoring
 
     @abstractmethod
     def stem(self, audio: PackedBatch) -> tuple[Tensor, list[int]]:

@@ -29,7 +29,10 @@ class Comparison(NamedTuple):
 def compare(folders: Sequence[Path], metrics: Sequence[str] = ()) -> list[Comparison]:
     """A row for each metric and run. Further heads' metrics are named like `arousal/ccc`."""
     for folder in folders:
-        require((folder / OUTCOME).is_file(), f"{folder} holds no test results. Give the folder of a finished run.")
+        require(
+            (folder / OUTCOME).is_file(),
+            f"{folder} holds no test results. Give a finished run that has them, or `lightning test`'s output.",
+        )
     outcomes = [Outcome.load(folder) for folder in folders]
     for folder, outcome in zip(folders[1:], outcomes[1:], strict=True):
         if outcome.test_fingerprint() != outcomes[0].test_fingerprint():

@@ -68,7 +68,9 @@ class Engine:
     def encoded(
         self, recordings: Iterable[Audio | Segment], sample_rate: int | None, options: Options, on_error: OnError | None
     ) -> Iterator[tuple[list[Piece], Frames | None]]:
-        read = partial(pieces, options=options, sample_rate=sample_rate, trim=self._model.trim_silence)
+        least = max(own.least_samples for own in self._model.modules() if isinstance(own, Encoder))
+        trim = self._model.trim_silence
+        read = partial(pieces, options=options, sample_rate=sample_rate, trim=trim, least_samples=least)
         with decoding(read, recordings, on_error, self._workers) as found:
             for batch, audio in read_ahead(self._packed(found)):
                 yield batch, self._encode(audio) if audio else None

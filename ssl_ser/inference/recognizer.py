@@ -154,7 +154,8 @@ class Recognizer:
         With `on_error`, a recording that cannot be read is reported to it, and gets the status `error`.
         """
         chosen, states = Options(**options), self.model.encoder.state_count
-        require(-states <= (frames_of or 0) < states, f"There is no layer {frames_of}. Choose 0 to {states - 1}.")
+        layers = f"0 to {states - 1}" if states > 1 else "0, the only one"
+        require(-states <= (frames_of or 0) < states, f"There is no layer {frames_of}. Choose {layers}.")
         require(self.labels or not chosen.threshold, "This model has no emotion classes. Leave the threshold out.")
         if not embed:
             self.require_heads()

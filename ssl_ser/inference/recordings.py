@@ -65,6 +65,7 @@ def pieces(
     options: Options,
     sample_rate: int | None = None,
     trim: bool = False,
+    least_samples: int = 0,
 ) -> Iterator[Piece]:
     """At least one for each recording. With `on_error`, what cannot be read becomes a piece with the status `error`."""
     for index, recording in enumerate(recordings, first_position):
@@ -77,6 +78,8 @@ def pieces(
                     blocks, options if segment.end is None else replace(options, one_row=True)
                 ):
                     start, reached = offset + first / SAMPLE_RATE, offset + last / SAMPLE_RATE
+                    if wave is not None and len(wave) < least_samples:
+                        status, wave = "too_short", None
                     known = Prediction(status=status, narrowband=wave is not None and is_narrowband(wave))
                     yield Piece(
                         Window(index, start, reached, known, channel),

@@ -47,10 +47,9 @@ class EmotionModel(nn.Module):
         for head in heads:
             head.build(self.embedding_size)
 
-    def transformer(self, purpose: str) -> SpeechEncoder:
+    def transformer(self, purpose: str, remedy: str = "") -> SpeechEncoder:
         if not isinstance(self.encoder, SpeechEncoder):
-            kind = type(self.encoder).__name__
-            raise InputError(f"{purpose} takes wav2vec2, HuBERT, WavLM or Whisper. This model's encoder is a {kind}.")
+            raise InputError(f"{purpose} takes a model with one wav2vec2, HuBERT, WavLM or Whisper encoder.{remedy}")
         return self.encoder
 
     @property

@@ -25,6 +25,6 @@ class AgainstDomain(Objective):
         if len(self.domains.names) < 2:
             raise NothingToLearn(
                 f"it needs two domains, but every clip's {self.against} is {self.domains.names[0]}. Add a corpus "
-                "with --data.target, set `against` to speaker, or use the wav2vec_finetune recipe."
+                "with --data.target, set `against` to speaker, or use a recipe such as wav2vec_frozen."
             )
         return []

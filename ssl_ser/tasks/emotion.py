@@ -47,7 +47,7 @@ class EmotionTask(ScoringTask):
         encoder: By default, a pretrained transformer.
         objectives: The training methods, by name. By default, the emotion classes alone.
         time_pooling: Mean (the default), MeanAndDeviation or Attentive.
-        layer_pooling: WeightedLayers (the default) or JoinedLayers.
+        layer_pooling: WeightedLayers (the default), JoinedLayers or FittedFeatures.
         standardise_per_corpus: Standardise each corpus with its own statistics, not those of the labelled audio.
         standardise_per_speaker: Standardise each speaker with their own statistics. This uses the test speakers'
             audio, so it is a protocol of its own, and reports say so.

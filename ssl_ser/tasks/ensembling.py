@@ -44,6 +44,7 @@ def ensemble(runs: Sequence[str | os.PathLike[str]], output: str | os.PathLike[s
 
 
 def _outcome_of(run: RunFolder) -> Outcome:
+    require(run.path.is_dir(), f"{run.path} is not a folder. Give folders that `fit` or `crossval` wrote.")
     require(
         run.exists() and (run.path / RESULTS).is_file(),
         f"{run.path} is not a finished run. Give folders that `fit` or `crossval` wrote, not their model folders.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from ssl_ser.data.clips import Clip
@@ -29,6 +30,13 @@ def fit_features(task: ScoringTask) -> None:
     if not (isinstance(pooling, FittedFeatures) and pooling.needs_fit):
         return
     require(clips, "FittedFeatures is fitted on --data.train. Give a corpus, or use another --model.layer_pooling.")
+    if pooling.equaliser:
+        sizes = Counter(clip.person for clip in clips if clip.person)
+        require(
+            max(sizes.values(), default=0) >= MIN_CLIPS,
+            f"Equalising takes {MIN_CLIPS} training clips of a speaker, and none has so many. Add speakers to the "
+            "manifest, or leave --model.layer_pooling.equalise out.",
+        )
     if not task.model.per_speaker:  # again, now that there are statistics
         measure_histograms(task, clips)
     vectors = task.standardised(clips)

@@ -6,6 +6,8 @@ import pytest
 import soundfile
 import torch
 
+from ssl_ser import Recognizer
+from ssl_ser.tasks.ensembling import ensemble
 from tests.runs import Trace, assert_same_weights, fit_command, probabilities, results, weights, with_callback
 from tests.tiny import read_rows, tone_corpus
 
@@ -80,6 +82,36 @@ def test_a_trained_head_on_fitted_features_resumes_exactly(run, tmp_path):
     whole = run("patch_kmeans", *options, name="whole")
     run("patch_kmeans", *options, *with_callback(Trace, path=str(tmp_path / "trace"), stop_at=2), code=2)
     assert_same_weights(whole, run("patch_kmeans", *options))
+
+
+def test_equalising_that_could_do_nothing_is_refused(run):
+    assert "none has so many" in run("patch_raw", EQUALISE, "--data.labels=angry,sad", code=2)
+
+
+def test_a_fragment_is_too_short_alone_and_in_an_ensemble(run, manifest, encoders, tmp_path):
+    probe = run("probe", "--model.encoder.checkpoint", encoders["wav2vec2"], name="probe")
+    ensemble([probe, svm := run("prosody_svm")], tmp_path / "both")
+    wave, rate = soundfile.read(manifest.parent / "0_0_0.wav", dtype="float32")
+    for model, status in ((probe, "ok"), (svm, "too_short"), (tmp_path / "both", "too_short")):
+        found = Recognizer.load(model).predict([wave[:3999], wave[:4000]], sample_rate=rate, detect_speech=False)
+        assert [own.status for own in found] == [status, "ok"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "message"),
+    [
+        ("patch_kmeans", ["--model.encoder.tuned_layers", 2], "as --model.encoder, but of PretrainedEncoder."),
+        ("patch_kmeans", ["--model.encoder.learner.steps=2"], "but of SparseAutoencoder, SparseRbm."),
+        ("acnn", ["--model.layer_pooling.components=2"], "but of FittedFeatures."),
+        ("patch_kmeans", ["--model.encoder.learner", "pca"], "Choose from KMeans, SparseAutoencoder, SparseRbm,"),
+        ("acnn", ["--model.time_pooling=Max"], "--model.time_pooling has no class 'Max'"),
+        ("acnn", ["--model.encoder.help"], "takes a class: AttentiveCNN, ConvolutionalBLSTM, Egemaps, Patches,"),
+        ("acnn", ["--trainer.precision=int8"], "int8 is for `predict`"),
+    ],
+)
+def test_a_mistake_in_a_part_gets_one_line(run, recipe, options, message):
+    (line,) = run(recipe, *options, code=2).splitlines()
+    assert message in line
 
 
 def test_fitted_features_refuse_vectors_that_training_changes(run):

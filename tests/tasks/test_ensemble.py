@@ -124,7 +124,7 @@ def test_the_commands_take_a_moved_ensemble_whose_members_are_gone(cli, runs, tm
     assert results(tmp_path / "again")["protocol"]["statistics"] == results(moved)["protocol"]["statistics"]
     cli("embed", moved, files[0], "--output", "vectors.npz", *exact)
     assert np.load(tmp_path / "vectors.npz")["embedding"].shape == (1, 2 * 256)
-    assert "is a ModelEnsemble" in cli("export", moved, code=2).err
+    assert "members one by one" in cli("export", moved, code=2).err
 
 
 def test_speakers_that_any_member_heard_are_refused(cli, runs, source, tmp_path):

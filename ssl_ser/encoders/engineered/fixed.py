@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ssl_ser.data.audio import SAMPLE_RATE
 from ssl_ser.data.packing import PackedBatch
 from ssl_ser.encoders.base import Encoder, Frames
 
@@ -14,6 +15,8 @@ class FixedEncoder(Encoder):
     """It works clip by clip and in fp32, since rounding could tip a decision such as a frame's pitch period."""
 
     state_count = frozen_states = 1
+    # Statistics of fewer frames lie far from any in training, where a linear head is sure and arbitrary.
+    least_samples = SAMPLE_RATE // 4
 
     @abstractmethod
     def describe(self, wave: Tensor) -> Tensor:

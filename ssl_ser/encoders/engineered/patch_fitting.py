@@ -25,7 +25,8 @@ class Patches(EncoderSource):
     """A dictionary of spectrogram patches, learned from at most ten minutes of the training and unlabelled audio.
 
     Args:
-        learner: KMeans (the default), SparseAutoencoder or SparseRbm.
+        learner: KMeans (the default), SparseAutoencoder or SparseRbm. Their settings go after
+            --model.encoder.learner.
         size: Side of a patch, in frames of 10 ms and in mel bins, of which there are 64.
         units: Hidden units, or centroids, in each layer.
         layers: 1, or 2 to learn again from the first layer's activations.

@@ -42,7 +42,7 @@ def export_model(
     model: EmotionModel, history: History, folder: Path, int8: bool, check: Sequence[Path]
 ) -> dict[str, Any]:
     """Write the whole folder or nothing, and return its description. `model` is on the CPU."""
-    model.transformer("ONNX export")
+    model.transformer("ONNX export", " Ship the model folder instead, or export an ensemble's members one by one.")
     refuse_used_folder(folder)
     require(int8 or not check, "--check gives audio to compare the int8 graph on. Add --int8.")
     source, clips = _check_clips(history, check, model.labels) if int8 else ("", [])
