@@ -56,7 +56,8 @@ def _parts() -> dict[str, Sequence[type]]:
 
 
 def _concrete(base: type) -> list[type]:
-    return [base] * (not inspect.isabstract(base)) + [own for kind in base.__subclasses__() for own in _concrete(kind)]
+    kinds: list[type] = base.__subclasses__()
+    return [base] * (not inspect.isabstract(base)) + [own for kind in kinds for own in _concrete(kind)]
 
 
 def _settings(kind: type) -> set[str]:
