@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from ssl_ser.data.packing import PackedBatch, on_device, places_in_clips
 from ssl_ser.encoders.architecture import Architecture
-from ssl_ser.encoders.fast.activation import gelu_
 
 _EPSILON = 1e-7  # of the waveform's norm
 _ROW_MULTIPLE = 256  # frames; few distinct row lengths mean few cuDNN plans
@@ -39,7 +38,7 @@ class ConvLayer(nn.Module):
         else:
             image = x[None, None].permute(0, 3, 1, 2)
             x = F.conv2d(image, conv.weight[:, :, None], conv.bias, (1, conv.stride[0]))[0, :, 0].T
-        return gelu_(x if self.layer_norm is None else self.layer_norm(x))
+        return F.gelu(x if self.layer_norm is None else self.layer_norm(x))
 
     def windows(self, wave: Tensor) -> Tensor:
         return wave.unfold(0, self.conv.kernel_size[0], self.conv.stride[0])
@@ -109,7 +108,7 @@ class Convolutions(nn.Module):
             windows = self.first.windows(wave if wave.is_mps else wave.double())
             windows = windows - windows.mean(0)
             filters = self.first.normed_filters(windows.T @ windows / windows.shape[0])
-        return windows.float(), lambda some: gelu_(torch.addmm(norm.bias, some, filters))
+        return windows.float(), lambda some: F.gelu(torch.addmm(norm.bias, some, filters))
 
     def _packed(self, audio: PackedBatch) -> Tensor:
         """One row in which each clip starts on a frame boundary, so that none of its frames sees a neighbour."""

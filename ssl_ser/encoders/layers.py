@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssl_ser.encoders.architecture import Architecture
-from ssl_ser.encoders.fast.activation import gelu_
 from ssl_ser.encoders.fast.compiling import Runner
 from ssl_ser.encoders.fast.dropout import Dropout
 from ssl_ser.encoders.layouts import GatedBias, Layout
@@ -108,7 +107,7 @@ class FeedForward(nn.Module):
         self.output_dense = nn.Linear(shape.intermediate_size, shape.hidden_size)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.output_dense(self.dropout(gelu_(self.intermediate_dense(x))))
+        return self.output_dense(self.dropout(F.gelu(self.intermediate_dense(x))))
 
 
 class Layer(nn.Module):

@@ -20,7 +20,7 @@ _POINTWISE = [1, 1], [0, 0], [1, 1], 1  # stride, padding, dilation and groups
 class IntegerWeight(NamedTuple):
     values: Tensor  # [outputs, inputs], int8
     scales: Tensor  # [outputs]
-    rotation: Tensor  # for each block of the inputs
+    rotation: Tensor  # for each block of the inputs; it is symmetric
 
 
 def integer_weight(weight: Tensor, block: int) -> IntegerWeight:
@@ -42,11 +42,12 @@ class IntegerLinear(nn.Module):
         values, self.scales, self.rotation = integer_weight(weight, math.gcd(weight.shape[1] // taps, _ROTATED))
         self.packed = torch.ops.onednn.qconv_prepack(values[..., None, None], self.scales, 1.0, 0, *_POINTWISE, None)
         self.zeros, self.bias = torch.zeros(len(weight), dtype=torch.long), bias
-        self.shifts = -_ZERO * values.float().sum(1) * self.scales  # what the integers' zero adds to each output
+        self.shifts = -_ZERO * values.sum(1) * self.scales  # what the integers' zero adds to each output
         self.offsets = torch.full(weight.shape[1:], _ZERO + 0.5)  # the cast to integers rounds down
 
     def forward(self, x: Tensor) -> Tensor:
-        x = (x.reshape(-1, len(self.rotation)) @ self.rotation).view(x.shape)
+        blocks = x.reshape(-1, len(self.rotation))  # for so narrow a product, oneDNN is faster than `@`
+        x = torch.ops.mkldnn._linear_pointwise(blocks, self.rotation, None, "none", [], "").view(x.shape)
         steps = _peaks(x).unfold(0, self.taps, self.stride).amax(2) / 127
         rows = x.flatten().unfold(0, self.taps * x.shape[1], self.stride * x.shape[1])
         scaled = rows if self.taps == self.stride else rows.new_empty(rows.shape)  # windows may overlap
